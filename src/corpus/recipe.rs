@@ -1,0 +1,160 @@
+//! A parser's recipe: its architecture, training settings, corpora and label map.
+//! `config/parser.toml` documents each field.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use toml::{Table, Value};
+
+use crate::models::dmrst::Architecture;
+use crate::rst::read::UNATTACHED;
+use crate::rst::{Label, Nuclearity};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Recipe {
+    pub architecture: Architecture,
+    pub training: Settings,
+    pub pairs: PairSettings,
+    #[serde(rename = "corpus")]
+    pub corpora: Vec<Corpus>,
+    classes: BTreeMap<String, Vec<String>>,
+    pub(super) disrpt: Disrpt,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    pub seed: u64,
+    pub epochs: usize,
+    pub adapter_rate: f32,
+    pub head_rate: f32,
+    pub warmup_steps: usize,
+    pub weight_decay: f32,
+    pub clip: f32,
+    pub averaging: f32,
+    pub dropout: f64,
+    pub segmentation_weight: f64,
+    pub min_label_count: usize,
+    pub step_tokens: usize,
+    pub paragraph_dropout: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PairSettings {
+    pub per_step: usize,
+    pub max_tokens: usize,
+    pub balance: f64,
+    pub cut: f64,
+    pub incremental: f64,
+    pub comma: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Disrpt {
+    pub multinuclear: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Corpus {
+    pub name: String,
+    /// A folder of `train`, `dev` and `test` folders of tree files.
+    pub trees: Option<PathBuf>,
+    /// A folder in the DISRPT shared tasks' layout.
+    pub disrpt: Option<PathBuf>,
+    /// CoNLL-U files, laid out as `trees`, that give the raw text.
+    pub words: Option<PathBuf>,
+    /// Marks stand apart from words, and must be put back.
+    pub tokenised: bool,
+    pub documents: f64,
+    pub pairs: f64,
+    pub segmentation: bool,
+    /// Labels that the corpus never uses are not counted against.
+    pub mask_labels: bool,
+    /// Documents whose names start with one of these are left out.
+    pub exclude: Vec<String>,
+    /// By relation name in lower case, a class or nuclearity that overrides the usual one.
+    pub relations: BTreeMap<String, String>,
+    pub nuclearity: BTreeMap<String, Nuclearity>,
+}
+
+impl Default for Corpus {
+    fn default() -> Self {
+        Self {
+            name: "corpus".to_owned(),
+            trees: None,
+            disrpt: None,
+            words: None,
+            tokenised: false,
+            documents: 1.0,
+            pairs: 1.0,
+            segmentation: true,
+            mask_labels: false,
+            exclude: Vec::new(),
+            relations: BTreeMap::new(),
+            nuclearity: BTreeMap::new(),
+        }
+    }
+}
+
+impl Recipe {
+    /// The bundled parser's recipe, with the file at `path` laid over it.
+    pub fn load(path: Option<&Path>) -> Result<Self> {
+        let mut table: Table = include_str!("../../config/parser.toml").parse()?;
+        let Some(path) = path else { return Ok(table.try_into()?) };
+        let overlaid = || {
+            for (key, value) in super::read_text(path)?.parse::<Table>()? {
+                match (table.get_mut(&key), value) {
+                    (Some(Value::Table(section)), Value::Table(changes)) => section.extend(changes),
+                    (_, value) => drop(table.insert(key, value)),
+                }
+            }
+            let recipe: Self = table.try_into()?;
+            recipe.check().map(|()| recipe)
+        };
+        overlaid().with_context(|| format!("in the recipe {}", path.display()))
+    }
+
+    fn check(&self) -> Result<()> {
+        let (training, pairs) = (&self.training, &self.pairs);
+        ensure!(!self.corpora.is_empty(), "it needs at least one [[corpus]]");
+        ensure!(
+            training.epochs > 0 && self.architecture.label_size > 0,
+            "epochs and label_size must be 1 or more"
+        );
+        for (name, share) in
+            [("dropout", training.dropout), ("averaging", training.averaging.into())]
+        {
+            ensure!((0.0..1.0).contains(&share), "{name} must be at least 0 and less than 1");
+        }
+        let shares = [
+            ("paragraph_dropout", training.paragraph_dropout),
+            ("cut", pairs.cut),
+            ("incremental", pairs.incremental),
+            ("comma", pairs.comma),
+        ];
+        for (name, share) in shares {
+            ensure!((0.0..=1.0).contains(&share), "{name} must be between 0 and 1");
+        }
+        Ok(())
+    }
+
+    pub(super) fn label(&self, corpus: &Corpus, raw: &Label) -> Result<Label> {
+        let name = raw.class.to_lowercase();
+        let usual = self.classes.iter().find(|(class, names)| {
+            class.to_lowercase() == name || names.iter().any(|other| other.to_lowercase() == name)
+        });
+        let class =
+            corpus.relations.get(&name).or(usual.map(|(class, _)| class)).map(String::as_str);
+        let class = class.or((name == UNATTACHED).then_some(UNATTACHED));
+        let class = class.with_context(|| {
+            format!("the relation {name:?} has no class; add it under [classes] in the recipe")
+        })?;
+        Ok(Label::new(class, corpus.nuclearity.get(&name).copied().unwrap_or(raw.nuclearity)))
+    }
+}

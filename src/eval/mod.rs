@@ -1,0 +1,3 @@
+//! Scores for parsers and for steering.
+
+pub mod parser;

@@ -1,0 +1,236 @@
+//! DMRST above the encoder: segmenter, EDU vectors, splitting decoder and label classifier.
+//! Tensor names follow the authors' checkpoint.
+
+use std::ops::Range;
+
+use candle_core::{Result, Tensor};
+use candle_nn::{Init, VarBuilder};
+
+use super::Config;
+use crate::ops::{Backend, Linear, Norm};
+
+/// PyTorch's usual start for a layer with `inputs`, times `gain`.
+fn uniform(inputs: usize, gain: f64) -> Init {
+    let bound = gain / (inputs as f64).sqrt();
+    Init::Uniform { lo: -bound, up: bound }
+}
+
+fn linear(
+    backend: &Backend,
+    weights: VarBuilder,
+    shape: (usize, usize),
+    biased: bool,
+    gain: f64,
+) -> Result<Linear> {
+    let bias =
+        biased.then(|| weights.get_with_hints(shape.0, "bias", Init::Const(0.0))).transpose()?;
+    backend.linear(weights.get_with_hints(shape, "weight", uniform(shape.1, gain))?, bias, None)
+}
+
+struct Gru {
+    input: Linear,
+    recurrent: Linear,
+}
+
+impl Gru {
+    fn load(
+        backend: &Backend,
+        weights: &VarBuilder,
+        suffix: &str,
+        inputs: usize,
+        width: usize,
+    ) -> Result<Self> {
+        let part = |name: &str, inputs: usize| {
+            let weight = weights.get_with_hints(
+                (3 * width, inputs),
+                &format!("weight_{name}_{suffix}"),
+                uniform(width, 1.0),
+            )?;
+            let bias = weights.get_with_hints(
+                3 * width,
+                &format!("bias_{name}_{suffix}"),
+                Init::Const(0.0),
+            )?;
+            backend.linear(weight, Some(bias), None)
+        };
+        Ok(Self { input: part("ih", inputs)?, recurrent: part("hh", width)? })
+    }
+
+    fn run(
+        &self,
+        backend: &Backend,
+        x: &Tensor,
+        initial: &Tensor,
+        sequences: &[Range<usize>],
+        reverse: bool,
+    ) -> Result<Tensor> {
+        backend.gru(&self.input.forward(x)?, &self.recurrent, initial, sequences, reverse)
+    }
+}
+
+/// A row for each EDU: the mean of its tokens, and its first and last token side by side.
+pub struct EduTokens {
+    pub means: Tensor,
+    pub edges: Tensor,
+}
+
+pub struct EduVectors {
+    /// A row for each EDU.
+    pub vectors: Tensor,
+    /// The decoder's first state, a row for each text.
+    pub initial: Tensor,
+}
+
+pub struct Heads {
+    backend: Backend,
+    width: usize,
+    norm: Norm,
+    ends: Linear,
+    starts: Option<Linear>,
+    /// Two layers, each forwards and backwards.
+    context: [[Gru; 2]; 2],
+    reduce: Linear,
+    decoder: Gru,
+    spaces: [Linear; 2],
+    sides: [Linear; 2],
+    bilinear: Linear,
+    label_bias: Tensor,
+}
+
+impl Heads {
+    pub(super) fn load(
+        backend: &Backend,
+        config: &Config,
+        width: usize,
+        weights: &VarBuilder,
+    ) -> Result<Self> {
+        let (exact, labels, size) =
+            (&backend.exact(), config.labels.len(), config.architecture.label_size);
+        let (norm, label) = (weights.pp("encoder.layer_norm"), weights.pp("getlabel"));
+        let gru = |suffix| {
+            Gru::load(backend, &weights.pp("encoder.doc_gru_enc"), suffix, width, width / 2)
+        };
+        let segmenter =
+            |name| linear(exact, weights.pp("segmenter").pp(name), (2, width), true, 0.4);
+        let space = |name| linear(exact, label.pp(name), (size, width), false, 1.0);
+        let side = |name| linear(exact, label.pp(name), (labels, size), false, 1.0);
+        let bilinear = label.get_with_hints(
+            (labels, size, size),
+            "weight_bilateral.weight",
+            uniform(size, 0.4),
+        )?;
+        Ok(Self {
+            backend: backend.clone(),
+            width,
+            norm: Norm {
+                weight: norm.get_with_hints(width, "weight", Init::Const(1.0))?,
+                bias: Some(norm.get_with_hints(width, "bias", Init::Const(0.0))?),
+                epsilon: 1e-5,
+            },
+            ends: segmenter("linear")?,
+            starts: config.architecture.lookahead.then(|| segmenter("linear_start")).transpose()?,
+            context: [[gru("l0")?, gru("l0_reverse")?], [gru("l1")?, gru("l1_reverse")?]],
+            reduce: linear(
+                backend,
+                weights.pp("encoder.reduce_dim_layer"),
+                (width, 3 * width),
+                false,
+                0.4,
+            )?,
+            decoder: Gru::load(backend, &weights.pp("decoder.gru"), "l0", width, width)?,
+            spaces: [space("labelspace_left")?, space("labelspace_right")?],
+            sides: [side("weight_left")?, side("weight_right")?],
+            bilinear: exact.linear(bilinear.reshape((labels * size, size))?, None, None)?,
+            label_bias: label.get_with_hints(labels, "weight_bilateral.bias", Init::Const(0.0))?,
+        })
+    }
+
+    pub(super) fn normalise(&self, states: &Tensor) -> Result<Tensor> {
+        self.backend.norm(states, None, &self.norm)
+    }
+
+    /// `tokens × 2`: each token's log-odds for a boundary after it, and for one before it.
+    /// A boundary's log-odds are the sum of its two neighbours'.
+    pub fn boundary_votes(&self, states: &Tensor) -> Result<Tensor> {
+        let odds = |layer: &Linear| {
+            let logits = layer.forward(states)?;
+            logits.narrow(1, 1, 1)? - logits.narrow(1, 0, 1)?
+        };
+        let after = odds(&self.ends)?;
+        let before = self.starts.as_ref().map_or_else(|| after.zeros_like(), odds)?;
+        Tensor::cat(&[after, before], 1)
+    }
+
+    /// `edus` are runs of rows of `states`.
+    pub fn edu_tokens(&self, states: &Tensor, edus: &[Range<usize>]) -> Result<EduTokens> {
+        let edges = pick(states, edus.iter().flat_map(|edu| [edu.start, edu.end - 1]))?;
+        let means = self.backend.span_means(states, edus)?;
+        Ok(EduTokens { means, edges: edges.reshape((edus.len(), 2 * self.width))? })
+    }
+
+    /// `texts` tile the rows of `edus`.
+    pub fn edu_vectors(&self, edus: &EduTokens, texts: &[Range<usize>]) -> Result<EduVectors> {
+        let zeros =
+            Tensor::zeros((texts.len(), self.width / 2), edus.means.dtype(), edus.means.device())?;
+        let layer = |[forwards, backwards]: &[Gru; 2], x: &Tensor| -> Result<[Tensor; 2]> {
+            Ok([
+                forwards.run(&self.backend, x, &zeros, texts, false)?,
+                backwards.run(&self.backend, x, &zeros, texts, true)?,
+            ])
+        };
+        let lower = Tensor::cat(&layer(&self.context[0], &edus.means)?, 1)?;
+        let [forwards, backwards] = layer(&self.context[1], &lower)?;
+        let finals = [
+            pick(&forwards, texts.iter().map(|text| text.end - 1))?,
+            pick(&backwards, texts.iter().map(|text| text.start))?,
+        ];
+        Ok(EduVectors {
+            vectors: self
+                .reduce
+                .forward(&Tensor::cat(&[&forwards, &backwards, &edus.edges], 1)?)?,
+            initial: Tensor::cat(&finals, 1)?,
+        })
+    }
+
+    /// The decoder's state after each of `spans`, which `texts` tile. A state's dot product with an
+    /// EDU's vector scores that EDU as the last of the span's left child.
+    pub fn decode(
+        &self,
+        vectors: &Tensor,
+        initial: &Tensor,
+        spans: &[Range<usize>],
+        texts: &[Range<usize>],
+    ) -> Result<Tensor> {
+        self.decoder.run(
+            &self.backend,
+            &self.backend.span_means(vectors, spans)?,
+            initial,
+            texts,
+            false,
+        )
+    }
+
+    /// `pairs × labels`, for the runs of EDUs `left[i]` and `right[i]`.
+    pub fn label_logits(
+        &self,
+        vectors: &Tensor,
+        left: &[Range<usize>],
+        right: &[Range<usize>],
+    ) -> Result<Tensor> {
+        let side = |space: &Linear, spans| {
+            space.forward(&self.backend.span_means(vectors, spans)?)?.elu(1.0)
+        };
+        let (left, right) = (side(&self.spaces[0], left)?, side(&self.spaces[1], right)?);
+        let (pairs, size) = left.dims2()?;
+        let forms = self.bilinear.forward(&right)?.reshape((pairs, (), size))?;
+        let joint = forms.broadcast_mul(&left.unsqueeze(1)?)?.sum(2)?;
+        (joint + self.sides[0].forward(&left)? + self.sides[1].forward(&right)?)?
+            .broadcast_add(&self.label_bias)
+    }
+}
+
+/// The given rows of `x`.
+pub fn pick(x: &Tensor, rows: impl IntoIterator<Item = usize>) -> Result<Tensor> {
+    x.contiguous()?
+        .index_select(&Tensor::from_iter(rows.into_iter().map(|row| row as u32), x.device())?, 0)
+}

@@ -1,0 +1,92 @@
+//! Words and paragraphs in text as people save it.
+//!
+//! A blank line always ends a paragraph. A single line break does so after a heading, a list item
+//! or a line that stops short, and is otherwise taken for hard wrapping.
+
+use std::ops::Range;
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// Nobody wraps prose wider than this many columns.
+const WIDEST_WRAP: usize = 160;
+
+pub struct Word {
+    /// It holds a line break where wrapping cut a word.
+    pub bytes: Range<usize>,
+    pub opens_paragraph: bool,
+}
+
+/// White space, or a byte order mark.
+pub fn is_blank(c: char) -> bool {
+    c.is_whitespace() || c == '\u{feff}'
+}
+
+/// Chinese and Japanese, which put no spaces between words. Korean is as wide, but does.
+pub fn is_unspaced(c: char) -> bool {
+    ('\u{2e80}'..'\u{1f000}').contains(&c)
+        && !('\u{a960}'..='\u{d7ff}').contains(&c)
+        && c.width() == Some(2)
+}
+
+/// `range` without the blanks at its ends.
+pub fn trim(text: &str, range: Range<usize>) -> Range<usize> {
+    let tail = text[range.clone()].trim_start_matches(is_blank);
+    let start = range.end - tail.len();
+    start..start + tail.trim_end_matches(is_blank).len()
+}
+
+pub fn words(text: &str) -> Vec<Word> {
+    let offset = |part: &str| part.as_ptr() as usize - text.as_ptr() as usize;
+    let lines = text.lines().flat_map(|line| line.split(['\r', '\u{2028}']));
+    let lines: Vec<&str> = lines.map(|line| line.trim_matches(is_blank)).collect();
+    let mut words: Vec<Word> = Vec::new();
+    for block in lines.split(|line| line.is_empty()) {
+        // A lone long word, such as an address, overruns any width.
+        let breakable = block.iter().filter(|line| line.contains(|c| c == ' ' || is_unspaced(c)));
+        let width = breakable.map(|line| line.width()).max().unwrap_or(0);
+        let mut in_list = false;
+        for (index, line) in block.iter().enumerate() {
+            let above = index.checked_sub(1).map(|above| block[above]);
+            let opens = above.is_none_or(|above| is_deliberate(above, line, width, in_list));
+            in_list = if opens { is_list_item(line) } else { in_list };
+            for (place, word) in line.split(is_blank).filter(|word| !word.is_empty()).enumerate() {
+                let bytes = offset(word)..offset(word) + word.len();
+                match words.last_mut() {
+                    Some(last)
+                        if place == 0 && !opens && continues(&text[last.bytes.clone()], word) =>
+                    {
+                        last.bytes.end = bytes.end
+                    }
+                    _ => words.push(Word { bytes, opens_paragraph: place == 0 && opens }),
+                }
+            }
+        }
+    }
+    words
+}
+
+fn is_deliberate(above: &str, below: &str, width: usize, in_list: bool) -> bool {
+    if is_heading(above) || (is_list_item(below) && (in_list || above.ends_with(':'))) {
+        return true;
+    }
+    let next_word = below.split(|c| is_blank(c) || is_unspaced(c)).next().unwrap_or_default();
+    let stops_short = 3 * (above.width() + 2 + next_word.width()) < 2 * width;
+    (stops_short || width > WIDEST_WRAP) && !below.starts_with(char::is_lowercase)
+}
+
+fn is_heading(line: &str) -> bool {
+    line.starts_with('#') && line.trim_start_matches('#').starts_with(' ')
+}
+
+fn is_list_item(line: &str) -> bool {
+    let Some((marker, _)) = line.split_once(is_blank) else { return false };
+    let number = marker.strip_suffix(['.', ')']).is_some_and(|digits| digits.parse::<u8>().is_ok());
+    number || matches!(marker, "-" | "*" | "+" | "•" | "–")
+}
+
+/// Whether wrapping between these two put a line break where there was no space.
+fn continues(before: &str, after: &str) -> bool {
+    let dashed =
+        before.strip_suffix(['-', '—']).is_some_and(|stem| stem.ends_with(char::is_alphanumeric));
+    dashed || before.ends_with(is_unspaced) || after.starts_with(is_unspaced)
+}

@@ -1,0 +1,254 @@
+//! Parsing a batch of whole texts, a bounded slice of work at a time.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+use candle_core::Tensor;
+
+use super::{EduTokens, Parser, Stretch, Tokens, Window, argmax, pick, probabilities, tile};
+use crate::rst::{Node, Tree};
+
+/// Decoder steps in one slice.
+const SPLITS_PER_SLICE: usize = 128;
+/// Nodes labelled in one pass.
+const LABELS_PER_PASS: usize = 256;
+
+pub struct Text {
+    pub text: String,
+    /// Not empty.
+    pub tokens: Tokens,
+    /// The first token of each EDU, if the EDUs are given.
+    pub firsts: Option<Vec<usize>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it has more than {limit} EDUs; split it into smaller parts")]
+pub struct TooManyEdus {
+    pub limit: usize,
+}
+
+/// A text whose tokens are being reduced to EDUs. Token states are dropped as EDUs close, so
+/// memory follows the number of EDUs.
+struct Reading {
+    text: Text,
+    votes: Vec<f32>,
+    /// The first token of each EDU so far; the last EDU is still open.
+    firsts: Vec<usize>,
+    open_states: Vec<Tensor>,
+}
+
+struct Splitting {
+    vectors: Tensor,
+    /// Each text's rows of `vectors`.
+    texts: Vec<Range<usize>>,
+    /// The unfinished texts' spans that are still to be split, the next one last.
+    stacks: Vec<Vec<Range<usize>>>,
+    /// A row for each of `stacks`.
+    states: Tensor,
+    splits: Vec<[Range<usize>; 2]>,
+}
+
+pub struct Parsing<'a> {
+    parser: &'a Parser,
+    max_edus: usize,
+    readings: Vec<Reading>,
+    windows: VecDeque<(usize, Window)>,
+    edus: Vec<EduTokens>,
+    splitting: Option<Splitting>,
+}
+
+impl Parser {
+    /// `texts` is not empty, and may hold `max_edus` in all.
+    pub fn start(&self, texts: Vec<Text>, max_edus: usize) -> Parsing<'_> {
+        let windows = texts.iter().enumerate().flat_map(|(index, text)| {
+            self.config
+                .architecture
+                .windows
+                .over(text.tokens.len())
+                .map(move |window| (index, window))
+        });
+        let windows = windows.collect();
+        let reading =
+            |text| Reading { text, votes: Vec::new(), firsts: vec![0], open_states: Vec::new() };
+        let readings = texts.into_iter().map(reading).collect();
+        Parsing { parser: self, max_edus, readings, windows, edus: Vec::new(), splitting: None }
+    }
+
+    pub fn parse(&self, texts: Vec<Text>) -> Result<Vec<Tree>> {
+        let mut parsing = self.start(texts, usize::MAX);
+        loop {
+            if let Some(trees) = parsing.advance()? {
+                return Ok(trees);
+            }
+        }
+    }
+}
+
+impl Parsing<'_> {
+    /// Does one slice of the work, and returns the trees after the last.
+    pub fn advance(&mut self) -> Result<Option<Vec<Tree>>> {
+        if !self.windows.is_empty() {
+            self.read_windows()?;
+            return Ok(None);
+        }
+        let mut splitting = match self.splitting.take() {
+            Some(splitting) => splitting,
+            None => self.start_splitting()?,
+        };
+        for _ in 0..SPLITS_PER_SLICE {
+            if splitting.stacks.is_empty() {
+                return self.label(splitting).map(Some);
+            }
+            splitting.step(self.parser)?;
+        }
+        self.splitting = Some(splitting);
+        Ok(None)
+    }
+
+    fn read_windows(&mut self) -> Result<()> {
+        let mut tokens = 0;
+        let fitting = self.windows.iter().take_while(|(_, window)| {
+            tokens += window.read.len();
+            tokens <= self.parser.pass_tokens()
+        });
+        let count = fitting.count().max(1);
+        let windows: Vec<_> = self.windows.drain(..count).collect();
+        let rows = tile(windows.iter().map(|(_, window)| window.keep.len()));
+        let owners: Vec<usize> = windows.iter().map(|(owner, _)| *owner).collect();
+        let states = self.parser.encode(windows.into_iter().map(|(owner, window)| {
+            let tokens = &self.readings[owner].text.tokens;
+            Stretch { tokens, window, open: tokens.len() }
+        }))?;
+        let votes = self.parser.heads.boundary_votes(&states)?.flatten_all()?.to_vec1::<f32>()?;
+        for (owner, rows) in owners.into_iter().zip(rows) {
+            let (own, votes) =
+                (states.narrow(0, rows.start, rows.len())?, &votes[2 * rows.start..2 * rows.end]);
+            self.edus.extend(self.readings[owner].absorb(self.parser, own, votes)?);
+        }
+        let edus: usize = self.readings.iter().map(|reading| reading.firsts.len()).sum();
+        ensure!(edus <= self.max_edus, TooManyEdus { limit: self.max_edus });
+        Ok(())
+    }
+
+    fn start_splitting(&mut self) -> Result<Splitting> {
+        let (means, edges): (Vec<_>, Vec<_>) =
+            self.edus.drain(..).map(|edus| (edus.means, edus.edges)).unzip();
+        let edus = EduTokens { means: Tensor::cat(&means, 0)?, edges: Tensor::cat(&edges, 0)? };
+        drop((means, edges));
+        let texts = tile(self.readings.iter().map(|reading| reading.firsts.len()));
+        let encoded = self.parser.heads.edu_vectors(&edus, &texts)?;
+        let stacks = texts
+            .iter()
+            .map(|text| if text.len() > 1 { vec![text.clone()] } else { vec![] })
+            .collect();
+        let mut splitting = Splitting {
+            vectors: encoded.vectors,
+            texts,
+            stacks,
+            states: encoded.initial,
+            splits: Vec::new(),
+        };
+        splitting.drop_finished()?;
+        Ok(splitting)
+    }
+
+    fn label(&mut self, mut splitting: Splitting) -> Result<Vec<Tree>> {
+        splitting.splits.sort_by_key(|[left, right]| (left.start, std::cmp::Reverse(right.end)));
+        let mut scores = Vec::with_capacity(splitting.splits.len());
+        for splits in splitting.splits.chunks(LABELS_PER_PASS) {
+            let (left, right): (Vec<_>, Vec<_>) =
+                splits.iter().cloned().map(|[left, right]| (left, right)).unzip();
+            scores.extend(probabilities(&self.parser.heads.label_logits(
+                &splitting.vectors,
+                &left,
+                &right,
+            )?)?);
+        }
+        let mut scored = splitting.splits.into_iter().zip(scores);
+        let trees = self.readings.drain(..).zip(splitting.texts).map(|(reading, rows)| {
+            let own = |span: Range<usize>| span.start - rows.start..span.end - rows.start;
+            let nodes = scored.by_ref().take(rows.len() - 1).map(|([left, right], scores)| {
+                let best = argmax(&scores);
+                Node {
+                    left: own(left),
+                    right: own(right),
+                    label: self.parser.config.labels[best].clone(),
+                    probability: scores[best],
+                }
+            });
+            let Text { text, tokens, .. } = reading.text;
+            Tree { edus: tokens.edus(&text, &reading.firsts), nodes: nodes.collect(), text }
+        });
+        Ok(trees.collect())
+    }
+}
+
+impl Reading {
+    /// Takes the next tokens' states and votes, and returns the EDUs that they close.
+    fn absorb(
+        &mut self,
+        parser: &Parser,
+        states: Tensor,
+        votes: &[f32],
+    ) -> Result<Option<EduTokens>> {
+        let fresh = self.votes.len() / 2..(self.votes.len() + votes.len()) / 2;
+        self.votes.extend(votes);
+        self.open_states.push(states);
+        let open = self.firsts.len() - 1;
+        match &self.text.firsts {
+            Some(given) => self
+                .firsts
+                .extend(given[open + 1..].iter().take_while(|first| fresh.contains(first))),
+            None => {
+                self.firsts.extend(parser.edu_starts(&self.text.tokens, &self.votes, fresh.clone()))
+            }
+        }
+        let last = (fresh.end == self.text.tokens.len()).then_some(fresh.end);
+        let cuts: Vec<usize> = self.firsts[open..].iter().copied().chain(last).collect();
+        let closed = tile(cuts.windows(2).map(|cut| cut[1] - cut[0]));
+        let Some(used) = closed.last().map(|edu| edu.end) else { return Ok(None) };
+        let states = Tensor::cat(&std::mem::take(&mut self.open_states), 0)?;
+        if last.is_none() {
+            self.open_states.push(states.narrow(0, used, states.dim(0)? - used)?);
+        }
+        Ok(Some(parser.heads.edu_tokens(&states, &closed)?))
+    }
+}
+
+impl Splitting {
+    /// Splits the next span of every unfinished text.
+    fn step(&mut self, parser: &Parser) -> Result<()> {
+        let spans: Vec<Range<usize>> = self.stacks.iter_mut().filter_map(Vec::pop).collect();
+        self.states = parser.heads.decode(
+            &self.vectors,
+            &self.states,
+            &spans,
+            &tile(spans.iter().map(|_| 1)),
+        )?;
+        for (index, (span, stack)) in spans.into_iter().zip(&mut self.stacks).enumerate() {
+            let mut cut = span.start + 1;
+            if span.len() > 2 {
+                let candidates = self.vectors.narrow(0, span.start, span.len() - 1)?;
+                cut += argmax(
+                    &parser.backend.dot_rows(&self.states.narrow(0, index, 1)?, &candidates)?,
+                );
+            }
+            stack.extend(
+                [cut..span.end, span.start..cut].into_iter().filter(|child| child.len() > 1),
+            );
+            self.splits.push([span.start..cut, cut..span.end]);
+        }
+        self.drop_finished()
+    }
+
+    fn drop_finished(&mut self) -> Result<()> {
+        let live: Vec<usize> =
+            (0..self.stacks.len()).filter(|&index| !self.stacks[index].is_empty()).collect();
+        if !live.is_empty() && live.len() < self.stacks.len() {
+            self.states = pick(&self.states, live)?;
+        }
+        self.stacks.retain(|stack| !stack.is_empty());
+        Ok(())
+    }
+}

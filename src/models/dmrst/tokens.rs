@@ -1,0 +1,122 @@
+//! Text into the encoder's tokens, word by word, so that every token's place in the caller's own
+//! string is known whatever the tokenizer normalises.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use anyhow::{Result, anyhow};
+use unicode_segmentation::GraphemeCursor;
+
+use super::layout::{self, Word, is_blank};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tokens {
+    pub ids: Vec<u32>,
+    /// The byte at which an EDU would start with each token; `None` inside a character.
+    pub starts: Vec<Option<usize>>,
+    /// Whether a paragraph break lies just before each token.
+    pub after_break: Vec<bool>,
+}
+
+impl Tokens {
+    pub fn len(&self) -> usize {
+        self.ids.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ids.is_empty()
+    }
+
+    pub fn truncate(&mut self, length: usize) {
+        self.ids.truncate(length);
+        self.starts.truncate(length);
+        self.after_break.truncate(length);
+    }
+
+    /// For each of the ascending `bytes`, the first token that starts there or later.
+    pub fn at(&self, bytes: impl IntoIterator<Item = usize>) -> Vec<usize> {
+        let mut token = 0;
+        let advance = |byte| {
+            token += self.starts[token..].iter().take_while(|start| **start < Some(byte)).count();
+            token
+        };
+        bytes.into_iter().map(advance).collect()
+    }
+
+    /// The bytes of `text` in the EDUs that start at the tokens `firsts`. They cover all of the
+    /// text that is not blank.
+    pub fn edus(&self, text: &str, firsts: &[usize]) -> Vec<Range<usize>> {
+        let inner = firsts.iter().skip(1).filter_map(|&first| self.starts[first]);
+        let cuts: Vec<usize> = [0].into_iter().chain(inner).chain([text.len()]).collect();
+        cuts.windows(2).map(|cut| layout::trim(text, cut[0]..cut[1])).collect()
+    }
+}
+
+/// Remembers the words that it has met.
+pub struct Reader<'a> {
+    tokenizer: &'a tokenizers::Tokenizer,
+    /// Each token's id, and its offset in the word if it starts a new character.
+    known: HashMap<String, Vec<(u32, Option<usize>)>>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(tokenizer: &'a tokenizers::Tokenizer) -> Self {
+        Self { tokenizer, known: HashMap::new() }
+    }
+
+    /// No token crosses any of the ascending byte positions `cuts`.
+    pub fn read(&mut self, text: &str, mut cuts: &[usize]) -> Result<Tokens> {
+        let (mut tokens, mut pending_break) = (Tokens::default(), false);
+        for Word { mut bytes, opens_paragraph } in layout::words(text) {
+            let first = tokens.len();
+            while let Some((&cut, later)) = cuts.split_first().filter(|(cut, _)| **cut < bytes.end)
+            {
+                if cut > bytes.start {
+                    self.read_word(text, bytes.start..cut, &mut tokens)?;
+                    bytes.start = cut;
+                }
+                cuts = later;
+            }
+            self.read_word(text, bytes, &mut tokens)?;
+            tokens.after_break.resize(tokens.len(), false);
+            pending_break |= opens_paragraph;
+            if let Some(after_break) = tokens.after_break.get_mut(first) {
+                *after_break = std::mem::take(&mut pending_break) && first > 0;
+            }
+        }
+        Ok(tokens)
+    }
+
+    fn read_word(&mut self, text: &str, bytes: Range<usize>, tokens: &mut Tokens) -> Result<()> {
+        let letters = || text[bytes.clone()].char_indices().filter(|(_, c)| !is_blank(*c));
+        let word: String = letters().map(|(_, c)| c).collect();
+        if !self.known.contains_key(&word) {
+            self.known.insert(word.clone(), self.split(&word)?);
+        }
+        let mut places =
+            word.char_indices().zip(letters()).map(|((own, _), (original, _))| (own, original));
+        for &(id, offset) in &self.known[&word] {
+            tokens.ids.push(id);
+            let place = offset.and_then(|offset| places.find(|(own, _)| *own == offset));
+            tokens.starts.push(place.map(|(_, original)| bytes.start + original));
+        }
+        Ok(())
+    }
+
+    fn split(&self, word: &str) -> Result<Vec<(u32, Option<usize>)>> {
+        // The space is how byte-level vocabularies know the start of a word.
+        let encoding =
+            self.tokenizer.encode(format!(" {word}"), false).map_err(|error| anyhow!(error))?;
+        let mut reached = 0;
+        let pieces = encoding.get_ids().iter().zip(encoding.get_offsets()).enumerate();
+        let pieces = pieces.map(|(index, (&id, &(start, end)))| {
+            let start = if index == 0 { 0 } else { start.saturating_sub(1) };
+            let fresh = start >= reached && start < word.len() && word.is_char_boundary(start);
+            reached = end.saturating_sub(1).max(start + 1).max(reached);
+            let whole = fresh
+                && GraphemeCursor::new(start, word.len(), true).is_boundary(word, 0) == Ok(true);
+            (id, whole.then_some(start))
+        });
+        Ok(pieces.collect())
+    }
+}

@@ -1,0 +1,197 @@
+//! XLM-R and RoBERTa, on packed batches without padding.
+
+use anyhow::{Result, ensure};
+use candle_core::Tensor;
+use candle_nn::{Init, VarBuilder};
+use rayon::prelude::*;
+use serde::Deserialize;
+
+use super::Source;
+use super::checkpoint::Table;
+use crate::ops::{Adapter, AttentionPlan, Backend, Heads, Linear, Norm, Sequence};
+
+#[derive(Deserialize)]
+struct Config {
+    vocab_size: usize,
+    hidden_size: usize,
+    intermediate_size: usize,
+    num_hidden_layers: usize,
+    num_attention_heads: usize,
+    max_position_embeddings: usize,
+    type_vocab_size: usize,
+    pad_token_id: usize,
+    layer_norm_eps: f32,
+    hidden_act: String,
+}
+
+impl Config {
+    fn norm(&self, weights: &VarBuilder) -> Result<Norm> {
+        let get = |name| weights.get(self.hidden_size, name);
+        Ok(Norm {
+            weight: get("LayerNorm.weight")?,
+            bias: Some(get("LayerNorm.bias")?),
+            epsilon: self.layer_norm_eps,
+        })
+    }
+}
+
+struct Layer {
+    qkv: Linear,
+    mix: Linear,
+    attention_norm: Norm,
+    expand: Linear,
+    contract: Linear,
+    output_norm: Norm,
+}
+
+impl Layer {
+    fn load(
+        backend: &Backend,
+        config: &Config,
+        weights: &VarBuilder,
+        adapters: Option<(VarBuilder, usize)>,
+    ) -> Result<Self> {
+        // The stored maps `parts`, each `inputs → outputs`, side by side under one adapter.
+        let linear =
+            |name: &str, parts: &[&str], inputs: usize, outputs: usize| -> Result<Linear> {
+                let joined = |shape: &[usize], kind| {
+                    let parts = parts.iter().map(|part| weights.pp(part).get(shape, kind));
+                    Tensor::cat(&parts.collect::<Result<Vec<_>, _>>()?, 0)
+                };
+                let adapter = adapters.as_ref().map(|(adapters, rank)| {
+                    let (own, bound) = (adapters.pp(name), (inputs as f64).sqrt().recip());
+                    Ok::<_, candle_core::Error>(Adapter {
+                        down: own.get_with_hints(
+                            (*rank, inputs),
+                            "down",
+                            Init::Uniform { lo: -bound, up: bound },
+                        )?,
+                        up: own.get_with_hints(
+                            (*rank, parts.len() * outputs),
+                            "up",
+                            Init::Const(0.0),
+                        )?,
+                    })
+                });
+                Ok(backend.linear(
+                    joined(&[outputs, inputs], "weight")?,
+                    Some(joined(&[outputs], "bias")?),
+                    adapter.transpose()?,
+                )?)
+            };
+        let (width, inner) = (config.hidden_size, config.intermediate_size);
+        let qkv = ["attention.self.query", "attention.self.key", "attention.self.value"];
+        Ok(Self {
+            qkv: linear("qkv", &qkv, width, width)?,
+            mix: linear("mix", &["attention.output.dense"], width, width)?,
+            attention_norm: config.norm(&weights.pp("attention.output"))?,
+            expand: linear("expand", &["intermediate.dense"], width, inner)?,
+            contract: linear("contract", &["output.dense"], inner, width)?,
+            output_norm: config.norm(&weights.pp("output"))?,
+        })
+    }
+
+    fn forward(&self, backend: &Backend, x: &Tensor, plan: &AttentionPlan) -> Result<Tensor> {
+        let attended =
+            self.mix.forward(&backend.attention(&self.qkv.forward(x)?, None, plan)?)?;
+        let x = backend.norm(&attended, Some(x), &self.attention_norm)?;
+        let fed = self.contract.forward(&backend.gelu(&self.expand.forward(&x)?)?)?;
+        Ok(backend.norm(&fed, Some(&x), &self.output_norm)?)
+    }
+}
+
+/// Token sequences laid end to end.
+#[derive(Default)]
+pub struct EncoderBatch {
+    ids: Vec<u32>,
+    positions: Vec<u32>,
+    sequences: Vec<Sequence>,
+}
+
+impl EncoderBatch {
+    /// Every token sees the first `open` tokens and all up to itself. Returns the first row.
+    pub fn push(&mut self, ids: &[u32], open: usize) -> usize {
+        let first = self.ids.len();
+        self.ids.extend(ids);
+        self.positions.extend(0..ids.len() as u32);
+        self.sequences.push(Sequence::uncached(first..self.ids.len(), open));
+        first
+    }
+}
+
+pub struct Encoder {
+    backend: Backend,
+    heads: Heads,
+    words: Table,
+    /// Position and token-type embeddings, summed.
+    positions: Tensor,
+    norm: Norm,
+    layers: Vec<Layer>,
+}
+
+impl Encoder {
+    /// The model in `source`, under `adapters` of the given rank if there are any.
+    pub fn load(
+        backend: &Backend,
+        source: &Source,
+        adapters: Option<(VarBuilder, usize)>,
+    ) -> Result<Self> {
+        let config: Config = source.config(&["xlm-roberta", "roberta"])?;
+        ensure!(
+            config.hidden_act == "gelu",
+            "{source} uses {}; only gelu is supported",
+            config.hidden_act
+        );
+        let checkpoint = source.checkpoint()?;
+        let stored = checkpoint.weights(backend.device());
+        let has_head = stored.contains_tensor("roberta.embeddings.word_embeddings.weight");
+        let weights = if has_head { stored.pp("roberta") } else { stored };
+        let words = format!("{}.word_embeddings.weight", weights.pp("embeddings").prefix());
+        let (width, count, embeddings) =
+            (config.hidden_size, config.num_attention_heads, weights.pp("embeddings"));
+        let positions = embeddings
+            .get((config.max_position_embeddings, width), "position_embeddings.weight")?;
+        let kinds =
+            embeddings.get((config.type_vocab_size, width), "token_type_embeddings.weight")?;
+        // RoBERTa numbers positions from one past its padding token.
+        let first = config.pad_token_id + 1;
+        let positions = positions.narrow(0, first, config.max_position_embeddings - first)?;
+        let layers = (0..config.num_hidden_layers).into_par_iter().map(|index| {
+            let adapters = adapters.as_ref().map(|(adapters, rank)| (adapters.pp(index), *rank));
+            Layer::load(backend, &config, &weights.pp("encoder.layer").pp(index), adapters)
+        });
+        Ok(Self {
+            backend: backend.clone(),
+            heads: Heads { query: count, key_value: count, size: width / count },
+            words: checkpoint.table(backend, &words, [config.vocab_size, width])?,
+            positions: positions.broadcast_add(&kinds.get(0)?)?,
+            norm: config.norm(&embeddings)?,
+            layers: layers.collect::<Result<_>>()?,
+        })
+    }
+
+    pub fn width(&self) -> usize {
+        self.heads.query * self.heads.size
+    }
+
+    /// The most tokens in one sequence.
+    pub fn max_length(&self) -> usize {
+        self.positions.dims()[0]
+    }
+
+    /// `tokens × width`. `extra`, of that shape, is added to the embeddings.
+    pub fn forward(&self, batch: EncoderBatch, extra: Option<&Tensor>) -> Result<Tensor> {
+        let backend = &self.backend;
+        let mut placed =
+            self.positions.index_select(&Tensor::new(batch.positions, backend.device())?, 0)?;
+        if let Some(extra) = extra {
+            placed = (placed + extra)?;
+        }
+        let plan = backend.plan_attention(self.heads, batch.sequences)?;
+        let mut x = backend.norm(&self.words.rows(&batch.ids)?, Some(&placed), &self.norm)?;
+        for layer in &self.layers {
+            x = layer.forward(backend, &x, &plan)?;
+        }
+        Ok(x)
+    }
+}

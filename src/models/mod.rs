@@ -1,0 +1,14 @@
+//! The networks, and how they are found and loaded. One definition serves CPU, CUDA and training.
+
+mod checkpoint;
+pub mod dmrst;
+mod encoder;
+mod kv_cache;
+mod llama;
+mod source;
+
+pub use checkpoint::{Checkpoint, write_atomically};
+pub use encoder::{Encoder, EncoderBatch};
+pub use kv_cache::{KvCache, Prefix};
+pub use llama::Llama;
+pub use source::Source;

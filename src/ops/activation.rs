@@ -1,0 +1,76 @@
+//! GELU and the gated SiLU.
+
+use candle_core::{Result, Tensor};
+use fearless_simd::{dispatch, f32x16, prelude::*};
+use fearless_simd_macros::simd;
+
+use super::Backend;
+use super::bridge::{differentiable, tensor, with_rows};
+use super::lanes::{exp, map, sigmoid};
+use super::matrix::map_rows;
+
+impl Backend {
+    /// The exact (erf) GELU.
+    pub fn gelu(&self, x: &Tensor) -> Result<Tensor> {
+        let Some(level) = self.level else { return x.gelu_erf() };
+        let (rows, width) = x.dims2()?;
+        let values = with_rows([x], |[x]| {
+            map_rows(rows, width, |row, out| dispatch!(level, simd => gelu(simd, x.row(row), out)))
+        })?;
+        let saved = x.detach();
+        differentiable([x], values, width, move |dy| {
+            let dx = with_rows([&saved, dy], |[x, dy]| {
+                map_rows(rows, width, |row, out| {
+                    dispatch!(level, simd => gelu_gradient(simd, x.row(row), dy.row(row), out));
+                })
+            })?;
+            Ok([tensor(dx, width)?])
+        })
+    }
+
+    /// `silu(gate) · up`, where each row is `gate` followed by `up`.
+    pub fn gated_silu(&self, x: &Tensor) -> Result<Tensor> {
+        let (rows, width) = (x.dim(0)?, x.dim(1)? / 2);
+        let (gate, up) = (x.narrow(1, 0, width)?, x.narrow(1, width, width)?);
+        let Some(level) = self.level.filter(|_| !x.track_op()) else { return gate.silu()? * up };
+        let values = with_rows([&gate, &up], |[gate, up]| {
+            map_rows(rows, width, |row, out| {
+                dispatch!(level, simd => gated_silu(simd, gate.row(row), up.row(row), out));
+            })
+        })?;
+        tensor(values, width)
+    }
+}
+
+/// The standard normal distribution function, within 2e-7, and its density
+/// (Abramowitz and Stegun 26.2.17).
+#[inline(always)]
+fn normal<S: Simd>(x: f32x16<S>) -> (f32x16<S>, f32x16<S>) {
+    let one = f32x16::splat(x.simd, 1.0);
+    let density = exp(x * x * -0.5) * 0.398_942_3;
+    let t = one / x.abs().mul_add(0.231_641_9, one);
+    let mut series = one * 1.330_274_5;
+    for term in [-1.821_255_9, 1.781_477_9, -0.356_563_78, 0.319_381_54] {
+        series = series.mul_add(t, term);
+    }
+    let tail = density * series * t;
+    (x.simd_lt(0.0).select(tail, one - tail), density)
+}
+
+#[simd]
+fn gelu<S: Simd>(simd: S, x: &[f32], out: &mut [f32]) {
+    map!(simd, out, |x| x * normal(x).0);
+}
+
+#[simd]
+fn gelu_gradient<S: Simd>(simd: S, x: &[f32], dy: &[f32], out: &mut [f32]) {
+    map!(simd, out, |x, dy| {
+        let (below, density) = normal(x);
+        x.mul_add(density, below) * dy
+    });
+}
+
+#[simd]
+fn gated_silu<S: Simd>(simd: S, gate: &[f32], up: &[f32], out: &mut [f32]) {
+    map!(simd, out, |gate, up| gate * sigmoid(gate) * up);
+}

@@ -1,0 +1,134 @@
+//! Where, and in what number format, the operations run.
+
+use anyhow::{Context, Result, bail};
+use candle_core::Device;
+use clap::ValueEnum;
+use fearless_simd::Level;
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum DeviceChoice {
+    /// The first GPU if this build can use one, else the CPU
+    Auto,
+    Cpu,
+    /// The first GPU that CUDA_VISIBLE_DEVICES leaves
+    Cuda,
+}
+
+/// The format of the weights in large matrix products. All else is `f32`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Precision {
+    /// The default on a CPU
+    Int8,
+    /// The default on a GPU
+    Bf16,
+    F32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Kernels {
+    /// AVX-512 with VNNI: Ice Lake, Zen 4 and later
+    Avx512,
+    Avx2,
+    /// NEON on Arm, SSE2 on x86
+    Portable,
+    /// Plain candle, as on a GPU
+    Candle,
+}
+
+impl Kernels {
+    /// The fused kernels that this CPU can run, fastest first.
+    pub fn available() -> impl Iterator<Item = Self> {
+        [Self::Avx512, Self::Avx2, Self::Portable]
+            .into_iter()
+            .filter(|kernels| kernels.level().is_some())
+    }
+
+    fn level(self) -> Option<Level> {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => Level::new().as_avx512().map(Level::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => Level::new().as_avx2().map(Level::Avx2),
+            Self::Portable => Some(Level::baseline()),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Backend {
+    device: Device,
+    precision: Precision,
+    kernels: Kernels,
+    /// `None` selects plain candle.
+    pub(super) level: Option<Level>,
+}
+
+impl Backend {
+    /// What is left `None` gets the fastest choice for the device.
+    pub fn new(
+        device: DeviceChoice,
+        precision: Option<Precision>,
+        kernels: Option<Kernels>,
+    ) -> Result<Self> {
+        let needs_cpu = precision == Some(Precision::Int8)
+            || kernels.is_some_and(|kernels| kernels != Kernels::Candle);
+        let device = match device {
+            DeviceChoice::Cuda => open_gpu()?,
+            DeviceChoice::Auto if cfg!(feature = "cuda") && !needs_cpu => open_gpu()
+                .unwrap_or_else(|error| {
+                    tracing::warn!("running on the CPU: {error:#}");
+                    Device::Cpu
+                }),
+            _ => Device::Cpu,
+        };
+        let on_gpu = !device.is_cpu();
+        if on_gpu && needs_cpu {
+            bail!("int8 and the fused kernels need --device cpu");
+        }
+        let kernels = kernels
+            .or_else(|| Kernels::available().next().filter(|_| !on_gpu))
+            .unwrap_or(Kernels::Candle);
+        let level = kernels.level();
+        if level.is_none() && kernels != Kernels::Candle {
+            bail!("this CPU cannot run the {kernels:?} kernels; leave --kernels out");
+        }
+        let fastest = match level {
+            Some(_) => Precision::Int8,
+            None if on_gpu => Precision::Bf16,
+            None => Precision::F32,
+        };
+        let precision = precision.unwrap_or(fastest);
+        if precision != fastest && precision != Precision::F32 {
+            bail!("int8 needs the fused CPU kernels and bf16 needs a GPU; leave --precision out");
+        }
+        Ok(Self { device, precision, kernels, level })
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    pub fn precision(&self) -> Precision {
+        self.precision
+    }
+
+    pub fn kernels(&self) -> Kernels {
+        self.kernels
+    }
+
+    /// The same device and kernels in `f32`, for small layers whose rounding would show.
+    pub fn exact(&self) -> Self {
+        Self { precision: Precision::F32, ..self.clone() }
+    }
+}
+
+fn open_gpu() -> Result<Device> {
+    if !cfg!(feature = "cuda") {
+        bail!("this build has no CUDA support; build with --features cuda, or use --device cpu");
+    }
+    Device::new_cuda(0).context("cannot open a CUDA device")
+}

@@ -1,0 +1,27 @@
+//! The hot operations, as differentiable functions of candle tensors.
+//!
+//! Each has two forms. On a CPU it runs a fused kernel for the instruction set found at run time.
+//! Elsewhere, or under [`Kernels::Candle`], it is plain candle. In the fused forms a row's result
+//! never depends on its batch: scales are per row and sums run in a fixed order.
+//!
+//! Activations are `f32` matrices with one row per token and no padding.
+
+mod activation;
+mod attention;
+mod backend;
+mod bridge;
+mod float;
+mod gru;
+mod int8;
+mod lanes;
+mod linear;
+mod matrix;
+mod norm;
+mod rotary;
+mod spans;
+
+pub use attention::{AttentionPlan, Heads, Sequence};
+pub use backend::{Backend, DeviceChoice, Kernels, Precision};
+pub use bridge::{map_file, with_values};
+pub use linear::{Adapter, Linear};
+pub use norm::Norm;

@@ -1,0 +1,9 @@
+//! Rhetorical Structure Theory: labels, trees, their file formats and their scores.
+
+mod label;
+pub mod parseval;
+pub mod read;
+mod tree;
+
+pub use label::{Label, Nuclearity};
+pub use tree::{Node, Tree};

@@ -1,0 +1,184 @@
+//! DMRST's three losses: where EDUs end, where spans split, and what joins their halves.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use candle_core::Tensor;
+use candle_nn::loss::cross_entropy;
+use rand::Rng;
+
+use super::examples::{Example, Examples, PairExample};
+use crate::corpus::Recipe;
+use crate::models::dmrst::{EduVectors, Pair, Parser, Tokens, pick, tile};
+
+/// A loss that the step has something to learn from, and its name in the log.
+pub type Terms = Vec<(&'static str, Tensor)>;
+pub const SEGMENTATION: &str = "segmentation";
+
+pub struct Losses<'a, R> {
+    pub parser: &'a Parser,
+    pub recipe: &'a Recipe,
+    pub examples: &'a Examples<'a>,
+    pub random: R,
+}
+
+impl<R: Rng> Losses<'_, R> {
+    pub fn documents(&mut self, documents: &[&Example]) -> Result<Terms> {
+        let (parser, heads) = (self.parser, &self.parser.heads);
+        let mut inputs: Vec<Tokens> =
+            documents.iter().map(|document| document.tokens.clone()).collect();
+        for tokens in &mut inputs {
+            if self.random.random_bool(self.recipe.training.paragraph_dropout) {
+                tokens.after_break.fill(false);
+            }
+        }
+        let states = self
+            .dropout(&parser.encode(
+                inputs.iter().flat_map(|tokens| parser.stretches(tokens, tokens.len())),
+            )?)?;
+        let rows = tile(inputs.iter().map(Tokens::len));
+        let texts = tile(documents.iter().map(|document| document.firsts.len()));
+
+        let (mut edus, mut boundaries, mut labelled) =
+            (Vec::new(), Boundaries::default(), Vec::new());
+        for ((document, rows), text) in documents.iter().zip(&rows).zip(&texts) {
+            edus.extend(
+                (0..text.len()).map(|edu| shift(&document.token_span(edu..edu + 1), rows.start)),
+            );
+            if self.recipe.corpora[document.corpus].segmentation {
+                boundaries.add(&document.tokens, &document.firsts, rows.start);
+            }
+            for node in &document.tree.nodes {
+                if let Some(&label) = self.examples.label_ids.get(&node.label) {
+                    labelled.push((
+                        (shift(&node.left, text.start), shift(&node.right, text.start)),
+                        (document.corpus, label),
+                    ));
+                }
+            }
+        }
+        let mut encoded = heads.edu_vectors(&heads.edu_tokens(&states, &edus)?, &texts)?;
+        encoded.vectors = self.dropout(&encoded.vectors)?;
+
+        let mut terms: Terms = boundaries.loss(parser, &states)?.into_iter().collect();
+        terms.extend(self.splits(documents, &texts, &encoded)?.map(|loss| ("split", loss)));
+        if !labelled.is_empty() {
+            let ((left, right), targets): ((Vec<_>, Vec<_>), Vec<_>) = labelled.into_iter().unzip();
+            terms.push((
+                "label",
+                self.labels(&heads.label_logits(&encoded.vectors, &left, &right)?, &targets)?,
+            ));
+        }
+        Ok(terms)
+    }
+
+    pub fn pairs(&mut self, examples: &[PairExample]) -> Result<Terms> {
+        let pairs: Vec<&Pair> = examples.iter().map(|example| &example.pair).collect();
+        let states = self.dropout(&self.parser.encode(self.parser.pair_stretches(&pairs))?)?;
+        let mut boundaries = Boundaries::default();
+        for (example, rows) in examples.iter().zip(tile(pairs.iter().map(|pair| pair.tokens.len())))
+        {
+            if self.recipe.corpora[example.corpus].segmentation && !example.pair.incremental {
+                boundaries.add(&example.pair.tokens, &example.firsts, rows.start);
+            }
+        }
+        let targets: Vec<_> =
+            examples.iter().map(|example| (example.corpus, example.label)).collect();
+        let mut terms =
+            vec![("pair", self.labels(&self.parser.pair_logits(&states, &pairs)?, &targets)?)];
+        terms.extend(boundaries.loss(self.parser, &states)?);
+        Ok(terms)
+    }
+
+    /// The decoder is led through the gold spans.
+    fn splits(
+        &self,
+        documents: &[&Example],
+        texts: &[Range<usize>],
+        encoded: &EduVectors,
+    ) -> Result<Option<Tensor>> {
+        let trees: Vec<usize> = (0..documents.len())
+            .filter(|&at| documents[at].tree.is_whole() && texts[at].len() > 2)
+            .collect();
+        if trees.is_empty() {
+            return Ok(None);
+        }
+        let nodes = trees.iter().flat_map(|&at| {
+            documents[at].tree.nodes.iter().map(move |node| (node, texts[at].start))
+        });
+        let (spans, cuts): (Vec<_>, Vec<_>) = nodes
+            .map(|(node, base)| (shift(&node.span(), base), (base + node.left.end - 1) as u32))
+            .unzip();
+        let steps = tile(trees.iter().map(|&at| texts[at].len() - 1));
+        let states = self.parser.heads.decode(
+            &encoded.vectors,
+            &pick(&encoded.initial, trees)?,
+            &spans,
+            &steps,
+        )?;
+        let scores = self.parser.backend().product(&states, &encoded.vectors)?;
+        let edus = scores.dim(1)?;
+        let mask = spans.iter().flat_map(|span| {
+            (0..edus)
+                .map(|edu| if (span.start..span.end - 1).contains(&edu) { 0.0 } else { -1e4_f32 })
+        });
+        let mask = Tensor::from_iter(mask, scores.device())?.reshape(scores.shape())?;
+        Ok(Some(cross_entropy(&(&scores + mask)?, &Tensor::new(cuts, scores.device())?)?))
+    }
+
+    /// `targets` are each row's corpus and label.
+    fn labels(&self, logits: &Tensor, targets: &[(usize, usize)]) -> Result<Tensor> {
+        let mask = targets
+            .iter()
+            .flat_map(|&(corpus, _)| self.examples.label_masks[corpus].iter().copied());
+        let mask = Tensor::from_iter(mask, logits.device())?.reshape(logits.shape())?;
+        let labels =
+            Tensor::from_iter(targets.iter().map(|&(_, label)| label as u32), logits.device())?;
+        Ok(cross_entropy(&(logits + mask)?, &labels)?)
+    }
+
+    /// candle's own dropout cannot be seeded on a CPU.
+    fn dropout(&mut self, x: &Tensor) -> Result<Tensor> {
+        let mut draws = vec![0_u16; x.elem_count()];
+        self.random.fill(&mut draws[..]);
+        let share = self.recipe.training.dropout;
+        let (threshold, scale) = ((share * 65_536.0) as u16, (1.0 - share).recip() as f32);
+        let mask: Vec<f32> =
+            draws.iter().map(|&draw| if draw < threshold { 0.0 } else { scale }).collect();
+        Ok((x * Tensor::from_vec(mask, x.shape(), x.device())?)?)
+    }
+}
+
+/// The rows at which an EDU could start, and whether one does.
+#[derive(Default)]
+struct Boundaries {
+    rows: Vec<usize>,
+    targets: Vec<u32>,
+}
+
+impl Boundaries {
+    fn add(&mut self, tokens: &Tokens, firsts: &[usize], base: usize) {
+        for token in (1..tokens.len()).filter(|&token| tokens.starts[token].is_some()) {
+            self.rows.push(base + token);
+            self.targets.push(firsts.binary_search(&token).is_ok().into());
+        }
+    }
+
+    fn loss(self, parser: &Parser, states: &Tensor) -> Result<Option<(&'static str, Tensor)>> {
+        if self.rows.is_empty() {
+            return Ok(None);
+        }
+        let votes = parser.heads.boundary_votes(states)?.reshape(((), 1))?;
+        let odds = (pick(&votes, self.rows.iter().map(|row| 2 * row - 2))?
+            + pick(&votes, self.rows.iter().map(|row| 2 * row + 1))?)?;
+        let logits = Tensor::cat(&[odds.zeros_like()?, odds], 1)?;
+        Ok(Some((
+            SEGMENTATION,
+            cross_entropy(&logits, &Tensor::new(self.targets, states.device())?)?,
+        )))
+    }
+}
+
+fn shift(range: &Range<usize>, by: usize) -> Range<usize> {
+    range.start + by..range.end + by
+}

@@ -1,0 +1,178 @@
+//! The weights in training: seeded at first use, updated by AdamW, averaged, saved and restored.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Result, ensure};
+use candle_core::backprop::GradStore;
+use candle_core::{DType, Device, Shape, Tensor, Var};
+use candle_nn::var_builder::SimpleBackend;
+use candle_nn::{Init, VarBuilder};
+use rand::Rng;
+use rayon::prelude::*;
+
+use super::generator;
+use crate::ops::with_values;
+
+const BETAS: [f32; 2] = [0.9, 0.99];
+const PARTS: [&str; 4] = ["value", "mean", "variance", "average"];
+
+struct Parameter {
+    variable: Var,
+    /// In the order of [`PARTS`].
+    parts: [Vec<f32>; 4],
+    /// Steps that had a gradient for it.
+    updates: i32,
+}
+
+impl Parameter {
+    fn tensor(&self, part: usize) -> candle_core::Result<Tensor> {
+        Tensor::from_slice(&self.parts[part], self.variable.shape(), &Device::Cpu)
+    }
+
+    fn publish(&self) -> candle_core::Result<()> {
+        self.variable.set(&self.tensor(0)?.to_device(self.variable.device())?)
+    }
+
+    fn update(&mut self, gradient: &[f32], scale: f32, rate: f32, step: &Update<'_>) {
+        self.updates += 1;
+        let [first, second] = BETAS.map(|beta| (1.0 - beta.powi(self.updates)).recip());
+        // A young average forgets quickly, so that it does not hold on to the random start.
+        let keep = step.averaging.min(1.0 - 8.0 / (8.0 + self.updates as f32));
+        let shrink = 1.0 - rate * step.weight_decay;
+        let [values, means, variances, averages] = &mut self.parts;
+        let state = values.iter_mut().zip(means).zip(variances).zip(averages);
+        for ((((value, mean), variance), average), gradient) in state.zip(gradient) {
+            let gradient = gradient * scale;
+            *mean = BETAS[0] * *mean + (1.0 - BETAS[0]) * gradient;
+            *variance = BETAS[1] * *variance + (1.0 - BETAS[1]) * gradient * gradient;
+            *value = *value * shrink - rate * first * *mean / ((second * *variance).sqrt() + 1e-8);
+            *average = keep * *average + (1.0 - keep) * *value;
+        }
+    }
+}
+
+pub struct Update<'a> {
+    /// The learning rate, by a parameter's name.
+    pub rate: &'a (dyn Fn(&str) -> f32 + Sync),
+    pub weight_decay: f32,
+    pub clip: f32,
+    pub averaging: f32,
+}
+
+#[derive(Clone)]
+pub struct Parameters {
+    seed: u64,
+    /// Stored weights to start from, in place of random ones.
+    start: Option<VarBuilder<'static>>,
+    all: Arc<Mutex<BTreeMap<String, Parameter>>>,
+}
+
+impl Parameters {
+    pub fn new(seed: u64, start: Option<VarBuilder<'static>>) -> Self {
+        Self { seed, start, all: Arc::default() }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Parameter>> {
+        self.all.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Makes a parameter of each weight that a model asks it for.
+    pub fn weights(&self, device: &Device) -> VarBuilder<'static> {
+        VarBuilder::from_backend(Box::new(self.clone()), DType::F32, device.clone())
+    }
+
+    pub fn step(&self, gradients: &GradStore, update: &Update<'_>) -> Result<()> {
+        let mut all = self.lock();
+        let mut reached: Vec<_> = all
+            .iter_mut()
+            .filter_map(|(name, own)| Some((name, gradients.get(&own.variable)?, own)))
+            .collect();
+        let squares =
+            reached.par_iter().map(|(_, gradient, _)| with_values(gradient, sum_of_squares));
+        let norm = squares.collect::<Result<Vec<_>, _>>()?.iter().sum::<f32>().sqrt();
+        ensure!(norm.is_finite(), "training diverged; lower the learning rates");
+        let scale = (update.clip / norm).min(1.0);
+        reached.par_iter_mut().with_max_len(1).try_for_each(|(name, gradient, own)| {
+            with_values(gradient, |gradient| {
+                own.update(gradient, scale, (update.rate)(name), update)
+            })?;
+            Ok(own.publish()?)
+        })
+    }
+
+    pub fn averaged(&self) -> Result<Vec<(String, Tensor)>> {
+        self.lock().iter().map(|(name, own)| Ok((name.clone(), own.tensor(3)?))).collect()
+    }
+
+    /// Everything that [`Self::restore`] needs.
+    pub fn state(&self) -> Result<Vec<(String, Tensor)>> {
+        let mut state = Vec::new();
+        for (name, own) in self.lock().iter() {
+            state.push((
+                format!("{name}.updates"),
+                Tensor::new(&[own.updates as f32], &Device::Cpu)?,
+            ));
+            for (index, part) in PARTS.iter().enumerate() {
+                state.push((format!("{name}.{part}"), own.tensor(index)?));
+            }
+        }
+        Ok(state)
+    }
+
+    pub fn restore(&self, state: &VarBuilder) -> Result<()> {
+        for (name, own) in self.lock().iter_mut() {
+            own.updates = state.pp(name).get(1, "updates")?.to_vec1::<f32>()?[0] as i32;
+            for (values, part) in own.parts.iter_mut().zip(PARTS) {
+                *values =
+                    state.pp(name).get(own.variable.shape(), part)?.flatten_all()?.to_vec1()?;
+            }
+            own.publish()?;
+        }
+        Ok(())
+    }
+}
+
+fn sum_of_squares(values: &[f32]) -> f32 {
+    // Separate lanes, so that the compiler may vectorise the sum.
+    let mut lanes = [0.0; 16];
+    for chunk in values.chunks(lanes.len()) {
+        lanes.iter_mut().zip(chunk).for_each(|(lane, value)| *lane += value * value);
+    }
+    lanes.iter().sum()
+}
+
+impl SimpleBackend for Parameters {
+    fn get(
+        &self,
+        shape: Shape,
+        name: &str,
+        init: Init,
+        _: DType,
+        device: &Device,
+    ) -> candle_core::Result<Tensor> {
+        let count = shape.elem_count();
+        let values: Vec<f32> = match (&self.start, init) {
+            (Some(start), _) => start.get(shape.clone(), name)?.flatten_all()?.to_vec1()?,
+            (None, Init::Const(value)) => vec![value as f32; count],
+            (None, Init::Uniform { lo, up }) => {
+                let mut random = generator(self.seed, name, 0);
+                (0..count).map(|_| random.random_range(lo as f32..up as f32)).collect()
+            }
+            _ => candle_core::bail!("{name} has no seeded start"),
+        };
+        let variable = Var::from_slice(&values, shape, device)?;
+        let parts = [values.clone(), vec![0.0; count], vec![0.0; count], values];
+        self.lock()
+            .insert(name.to_owned(), Parameter { variable: variable.clone(), parts, updates: 0 });
+        Ok(variable.into_inner())
+    }
+
+    fn get_unchecked(&self, name: &str, _: DType, _: &Device) -> candle_core::Result<Tensor> {
+        candle_core::bail!("{name} cannot be made without a shape")
+    }
+
+    fn contains_tensor(&self, _: &str) -> bool {
+        true
+    }
+}
