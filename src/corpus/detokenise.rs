@@ -1,7 +1,7 @@
 //! Approximate raw text for corpora that have only tokenised text.
 
-use crate::models::dmrst::layout::is_unspaced;
 use crate::rst::Tree;
+use crate::rst::layout::is_unspaced;
 
 pub fn respace(tree: &mut Tree) {
     let mut raw = Tree::default();

@@ -103,11 +103,19 @@ impl Recipe {
     }
 }
 
-/// A UTF-8 file without its byte order mark.
+/// A file's text, without its byte order mark.
 pub fn read_text(path: &Path) -> Result<String> {
-    let text =
-        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).to_owned())
+    let bytes = std::fs::read(path).map_err(anyhow::Error::from);
+    bytes
+        .and_then(|bytes| decode(&bytes))
+        .with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// UTF-8, or UTF-16 under a byte order mark.
+pub fn decode(bytes: &[u8]) -> Result<String> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    ensure!(!malformed, "it is not UTF-8; save it as UTF-8");
+    Ok(text.into_owned())
 }
 
 /// One document per file stem. `.dis` is preferred, since it is already binary.

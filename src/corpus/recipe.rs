@@ -15,6 +15,7 @@ use crate::rst::{Label, Nuclearity};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Recipe {
+    format: u32,
     pub architecture: Architecture,
     pub training: Settings,
     pub pairs: PairSettings,
@@ -122,6 +123,11 @@ impl Recipe {
 
     fn check(&self) -> Result<()> {
         let (training, pairs) = (&self.training, &self.pairs);
+        ensure!(
+            self.format == 1,
+            "it has format {} and this rhetor reads 1; upgrade rhetor",
+            self.format
+        );
         ensure!(!self.corpora.is_empty(), "it needs at least one [[corpus]]");
         ensure!(
             training.epochs > 0 && self.architecture.label_size > 0,

@@ -34,13 +34,15 @@ impl Scores {
         let mut reader = parser.reader();
         for documents in documents.chunks(DOCUMENTS_PER_BATCH) {
             let texts = documents.iter().map(|Document { name, tree, .. }| {
-                let (tokens, firsts) = match gold_edus {
-                    true => align(&mut reader, tree)
-                        .map(|(tokens, firsts)| (tokens, Some(firsts)))
-                        .context(name.clone())?,
-                    false => (reader.read(&tree.text, &[])?, None),
+                let tokens = match gold_edus {
+                    true => align(&mut reader, tree).with_context(|| format!("in {name}"))?.0,
+                    false => reader.read(&tree.text, &[])?,
                 };
-                Ok(Text { text: tree.text.clone(), tokens, firsts })
+                Ok(Text {
+                    text: tree.text.clone(),
+                    tokens,
+                    given: gold_edus.then(|| tree.edus.clone()),
+                })
             });
             for (predicted, gold) in
                 parser.parse(texts.collect::<Result<_>>()?)?.iter().zip(documents)

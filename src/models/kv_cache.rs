@@ -5,6 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use candle_core::{DType, Device, Result, Tensor};
 
+const FIRST_ROWS: usize = 256;
+
 #[derive(Clone, Default)]
 struct FreeRows(Arc<Mutex<Vec<u32>>>);
 
@@ -36,6 +38,8 @@ impl Prefix {
     }
 }
 
+/// It serves one model, and grows as needed.
+#[derive(Default)]
 pub struct KvCache {
     pub(super) layers: Vec<Tensor>,
     capacity: usize,
@@ -43,17 +47,20 @@ pub struct KvCache {
 }
 
 impl KvCache {
-    pub(super) fn new(layers: usize, width: usize, device: &Device) -> Result<Self> {
-        let layers = (0..layers).map(|_| Tensor::zeros((1, width), DType::F32, device));
-        let free = FreeRows(Arc::new(Mutex::new(vec![0])));
-        Ok(Self { layers: layers.collect::<Result<_>>()?, capacity: 1, free })
+    /// On first use, makes `layers` tensors with rows of `width`.
+    pub(super) fn prepare(&mut self, layers: usize, width: usize, device: &Device) -> Result<()> {
+        while self.layers.len() < layers {
+            self.layers.push(Tensor::zeros((FIRST_ROWS, width), DType::F32, device)?);
+        }
+        Ok(())
     }
 
     /// Gives `prefix` rows for `count` more tokens.
     pub(super) fn extend(&mut self, prefix: &mut Prefix, count: usize) -> Result<()> {
         let mut free = self.free.lock();
         if free.len() < count {
-            let capacity = self.capacity + (count - free.len()).max(self.capacity / 2).max(256);
+            let capacity =
+                self.capacity + (count - free.len()).max(self.capacity / 2).max(FIRST_ROWS);
             for layer in &mut self.layers {
                 *layer = layer.pad_with_zeros(0, 0, capacity - layer.dim(0)?)?;
             }

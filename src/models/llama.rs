@@ -161,13 +161,10 @@ impl Llama {
         })
     }
 
-    pub fn cache(&self) -> Result<KvCache> {
-        Ok(KvCache::new(self.layers.len(), self.heads.cache_width(), self.backend.device())?)
-    }
-
     /// Reads each sequence's new tokens, extending its prefix, and returns one state per token.
     pub fn read(&self, cache: &mut KvCache, batch: &mut [(&mut Prefix, &[u32])]) -> Result<Tensor> {
         let backend = &self.backend;
+        cache.prepare(self.layers.len(), self.heads.cache_width(), backend.device())?;
         let (mut ids, mut angles, mut sequences) = (Vec::new(), Vec::new(), Vec::new());
         for (prefix, tokens) in batch {
             cache.extend(prefix, tokens.len())?;

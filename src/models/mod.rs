@@ -4,11 +4,13 @@ mod checkpoint;
 pub mod dmrst;
 mod encoder;
 mod kv_cache;
+mod language;
 mod llama;
 mod source;
 
 pub use checkpoint::{Checkpoint, write_atomically};
 pub use encoder::{Encoder, EncoderBatch};
 pub use kv_cache::{KvCache, Prefix};
+pub use language::LanguageModel;
 pub use llama::Llama;
 pub use source::Source;

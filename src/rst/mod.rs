@@ -1,9 +1,11 @@
 //! Rhetorical Structure Theory: labels, trees, their file formats and their scores.
 
 mod label;
+pub mod layout;
 pub mod parseval;
 pub mod read;
 mod tree;
+pub mod write;
 
 pub use label::{Label, Nuclearity};
 pub use tree::{Node, Tree};

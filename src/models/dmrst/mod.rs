@@ -2,7 +2,6 @@
 
 mod config;
 mod heads;
-pub mod layout;
 mod pairs;
 mod parsing;
 mod tokens;
@@ -37,6 +36,8 @@ pub struct Stretch<'a> {
 }
 
 pub struct Parser {
+    /// What it was loaded as.
+    pub name: String,
     pub config: Config,
     pub heads: Heads,
     backend: Backend,
@@ -62,7 +63,8 @@ impl Parser {
         if let Some(encoder) = encoder {
             encoder.clone_into(&mut config.architecture.encoder);
         }
-        Self::new(backend, config, &weights.set_device(backend.device().clone()))
+        let parser = Self::new(backend, config, &weights.set_device(backend.device().clone()))?;
+        Ok(Self { name: spec.to_owned(), ..parser })
     }
 
     /// `weights` hold the adapters and heads, stored or in training.
@@ -86,6 +88,7 @@ impl Parser {
         Ok(Self {
             heads: Heads::load(backend, &config, encoder.width(), weights)?,
             paragraph_marks: marks.transpose()?,
+            name: String::new(),
             backend: backend.clone(),
             config,
             tokenizer,

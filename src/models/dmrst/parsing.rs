@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use candle_core::Tensor;
 
 use super::{EduTokens, Parser, Stretch, Tokens, Window, argmax, pick, probabilities, tile};
-use crate::rst::{Node, Tree};
+use crate::rst::{Node, Tree, layout};
 
 /// Decoder steps in one slice.
 const SPLITS_PER_SLICE: usize = 128;
@@ -18,8 +18,8 @@ pub struct Text {
     pub text: String,
     /// Not empty.
     pub tokens: Tokens,
-    /// The first token of each EDU, if the EDUs are given.
-    pub firsts: Option<Vec<usize>>,
+    /// The bytes of each EDU, if the EDUs are given. Each has a token of its own.
+    pub given: Option<Vec<Range<usize>>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -36,6 +36,8 @@ struct Reading {
     /// The first token of each EDU so far; the last EDU is still open.
     firsts: Vec<usize>,
     open_states: Vec<Tensor>,
+    /// The first token of every EDU, if they are given.
+    given: Option<Vec<usize>>,
 }
 
 struct Splitting {
@@ -69,8 +71,11 @@ impl Parser {
                 .map(move |window| (index, window))
         });
         let windows = windows.collect();
-        let reading =
-            |text| Reading { text, votes: Vec::new(), firsts: vec![0], open_states: Vec::new() };
+        let reading = |text: Text| {
+            let given =
+                text.given.as_ref().map(|edus| text.tokens.at(edus.iter().map(|edu| edu.start)));
+            Reading { text, votes: Vec::new(), firsts: vec![0], open_states: Vec::new(), given }
+        };
         let readings = texts.into_iter().map(reading).collect();
         Parsing { parser: self, max_edus, readings, windows, edus: Vec::new(), splitting: None }
     }
@@ -177,8 +182,12 @@ impl Parsing<'_> {
                     probability: scores[best],
                 }
             });
-            let Text { text, tokens, .. } = reading.text;
-            Tree { edus: tokens.edus(&text, &reading.firsts), nodes: nodes.collect(), text }
+            let Text { text, tokens, given } = reading.text;
+            let edus = match given {
+                Some(edus) => edus.into_iter().map(|edu| layout::trim(&text, edu)).collect(),
+                None => tokens.edus(&text, &reading.firsts),
+            };
+            Tree { edus, nodes: nodes.collect(), text }
         });
         Ok(trees.collect())
     }
@@ -196,7 +205,7 @@ impl Reading {
         self.votes.extend(votes);
         self.open_states.push(states);
         let open = self.firsts.len() - 1;
-        match &self.text.firsts {
+        match &self.given {
             Some(given) => self
                 .firsts
                 .extend(given[open + 1..].iter().take_while(|first| fresh.contains(first))),

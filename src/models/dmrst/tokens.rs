@@ -7,7 +7,7 @@ use std::ops::Range;
 use anyhow::{Result, anyhow};
 use unicode_segmentation::GraphemeCursor;
 
-use super::layout::{self, Word, is_blank};
+use crate::rst::layout::{self, Word, is_blank};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tokens {

@@ -1,0 +1,52 @@
+//! `rhetor complete`
+
+use anyhow::Result;
+use futures::executor::block_on;
+
+use super::options::EngineOptions;
+use super::print;
+use crate::engine::{CompleteRequest, Relations};
+
+#[derive(clap::Args)]
+pub struct Complete {
+    /// The text to continue
+    prompt: String,
+    /// A label such as Cause_NS or a class such as cause; several give a line each [default: unsteered]
+    #[arg(short, long, value_delimiter = ',')]
+    relation: Vec<String>,
+    /// Print what POST /complete would answer
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    request: CompleteRequest,
+    #[command(flatten)]
+    engine: EngineOptions,
+}
+
+impl Complete {
+    pub fn run(self) -> Result<()> {
+        let several = self.relation.len() > 1;
+        let relation = match &self.relation[..] {
+            [] => None,
+            [name] => Some(Relations::One(name.clone())),
+            _ => Some(Relations::Several(self.relation)),
+        };
+        let request = CompleteRequest { prompt: self.prompt.clone(), relation, ..self.request };
+        let response = block_on(self.engine.start()?.complete(request))?;
+        if self.json {
+            return print(&(serde_json::to_string(&response)? + "\n"));
+        }
+        for choice in response.choices {
+            let relation = choice.relation.unwrap_or_default();
+            let name = if several { format!("{relation}\t") } else { String::new() };
+            print(&format!("{name}{}{}\n", self.prompt, choice.text))?;
+            if choice.satisfied == Some(false) {
+                eprintln!(
+                    "warning: the parser reads this as {}, not {relation}",
+                    choice.parsed_as.as_deref().unwrap_or("empty")
+                );
+            }
+        }
+        Ok(())
+    }
+}

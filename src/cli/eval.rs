@@ -1,0 +1,159 @@
+//! `rhetor eval`
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use futures::executor::block_on;
+use futures::{StreamExt, TryStreamExt};
+
+use super::options::{EngineOptions, ParserOptions};
+use super::{print, progress_bar};
+use crate::corpus::{Document, Recipe, Split, read_text};
+use crate::engine::CompleteRequest;
+use crate::eval::parser::Scores;
+use crate::eval::{figure, steering, table};
+use crate::models::write_atomically;
+
+/// Prompts in progress at once, so that they share passes.
+const PROMPTS_AT_ONCE: usize = 8;
+
+#[derive(clap::Subcommand)]
+pub enum Eval {
+    /// Segmentation F1, original Parseval and pair accuracy, in percent
+    Parser(EvalParser),
+    /// The share of completions that hold their relation, and their perplexity
+    Steering(EvalSteering),
+}
+
+impl Eval {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Parser(eval) => rayon::scope(|_| eval.run()),
+            Self::Steering(eval) => block_on(eval.run()),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct EvalParser {
+    /// The folder that the recipe's corpus paths start from
+    #[arg(long, value_name = "FOLDER")]
+    data: PathBuf,
+    /// The corpora and label map, as changes to the bundled parser's recipe
+    #[arg(long, value_name = "FILE")]
+    recipe: Option<PathBuf>,
+    /// Corpora of the recipe, or `all` [default: its first]
+    #[arg(long, value_delimiter = ',')]
+    corpus: Vec<String>,
+    /// The part of each corpus to score
+    #[arg(long, value_enum, default_value = "test")]
+    split: Split,
+    /// Give the parser the gold EDUs, not raw text
+    #[arg(long)]
+    gold_edus: bool,
+    /// A row for each genre, which is the second part of a name such as GUM_news_flood
+    #[arg(long)]
+    by_genre: bool,
+    /// Print the counts as JSON, each label's included
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    parser: ParserOptions,
+}
+
+impl EvalParser {
+    fn run(&self) -> Result<()> {
+        let groups = self.groups()?;
+        let (parser, bar) = (self.parser.load()?, progress_bar(groups.len(), "sets"));
+        let scores = bar.wrap_iter(groups.iter()).map(|(name, documents)| {
+            Ok((name, Scores::measure(&parser, documents, self.gold_edus)?))
+        });
+        let scores: BTreeMap<_, _> = scores.collect::<Result<_>>()?;
+        bar.finish_and_clear();
+        if self.json {
+            return print(&(serde_json::to_string(&scores)? + "\n"));
+        }
+        let row = |(name, scores): (&&String, &Scores)| {
+            [name.to_string(), groups[*name].len().to_string()]
+                .into_iter()
+                .chain(scores.figures().map(figure))
+                .collect()
+        };
+        print(&table(
+            &[&["Corpus", "Documents"][..], &Scores::COLUMNS].concat(),
+            &scores.iter().map(row).collect::<Vec<_>>(),
+        ))
+    }
+
+    fn groups(&self) -> Result<BTreeMap<String, Vec<Document>>> {
+        let recipe = Recipe::load(self.recipe.as_deref())?;
+        let names: Vec<&str> = recipe.corpora.iter().map(|corpus| corpus.name.as_str()).collect();
+        for name in &self.corpus {
+            ensure!(
+                name == "all" || names.contains(&name.as_str()),
+                "the recipe has no corpus {name}; use all or one of {}",
+                names.join(", ")
+            );
+        }
+        let mut groups: BTreeMap<String, Vec<Document>> = BTreeMap::new();
+        for (index, corpus) in recipe.corpora.iter().enumerate() {
+            if self.corpus.iter().any(|name| name == "all" || *name == corpus.name)
+                || (self.corpus.is_empty() && index == 0)
+            {
+                for document in recipe.documents(corpus, &self.data, self.split)? {
+                    let genre = document.name.split('_').nth(1).filter(|_| self.by_genre);
+                    let name = genre
+                        .map_or(corpus.name.clone(), |genre| format!("{} {genre}", corpus.name));
+                    groups.entry(name).or_default().push(document);
+                }
+            }
+        }
+        Ok(groups)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct EvalSteering {
+    /// One sentence a line. As in the paper, a comma takes the place of its full stop
+    #[arg(long, value_name = "FILE")]
+    prompts: PathBuf,
+    /// Use each line as it is
+    #[arg(long)]
+    verbatim: bool,
+    /// The relations to steer towards
+    #[arg(short, long, value_delimiter = ',', default_values = steering::PAPER_RELATIONS)]
+    relation: Vec<String>,
+    /// Also write every completion here, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    completions: Option<PathBuf>,
+    #[command(flatten)]
+    request: CompleteRequest,
+    #[command(flatten)]
+    engine: EngineOptions,
+}
+
+impl EvalSteering {
+    async fn run(&self) -> Result<()> {
+        let text = read_text(&self.prompts)?;
+        let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+        ensure!(!lines.is_empty(), "{} has no prompts", self.prompts.display());
+        let (engine, bar) = (self.engine.start()?, progress_bar(lines.len(), "prompts"));
+        let runs = futures::stream::iter(lines).map(|line| {
+            let prompt =
+                if self.verbatim { line.to_owned() } else { steering::prompt_from_sentence(line) };
+            steering::complete(
+                &engine,
+                CompleteRequest { prompt, ..self.request.clone() },
+                &self.relation,
+            )
+        });
+        let at_once = PROMPTS_AT_ONCE.min(engine.limits().max_requests as usize / 2).max(1);
+        let outcomes = runs.buffered(at_once).inspect(|_| bar.inc(1)).try_concat().await?;
+        bar.finish_and_clear();
+        print(&steering::report(&outcomes))?;
+        let Some(path) = &self.completions else { return Ok(()) };
+        let lines = outcomes.iter().map(|outcome| Ok(serde_json::to_string(outcome)? + "\n"));
+        write_atomically(path, lines.collect::<Result<String>>()?.as_bytes())
+    }
+}

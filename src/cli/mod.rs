@@ -1,0 +1,110 @@
+//! The commands. They call the same engine as the server.
+
+mod complete;
+mod eval;
+mod options;
+mod parse;
+mod serve;
+mod settings;
+mod train;
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches};
+use tracing_subscriber::EnvFilter;
+
+#[derive(clap::Parser)]
+#[command(version, about, after_help = settings::HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// A TOML file of settings, named as the flags are
+    #[arg(
+        long,
+        global = true,
+        env = "RHETOR_CONFIG",
+        value_name = "FILE",
+        help_heading = "General"
+    )]
+    config: Option<PathBuf>,
+    /// Threads for computing [default: the cores that this process may use]
+    #[arg(long, global = true, value_parser = clap::value_parser!(u16).range(1..), help_heading = "General")]
+    threads: Option<u16>,
+    /// What to log to standard error, as a tracing filter
+    #[arg(
+        long,
+        global = true,
+        default_value = "warn,rhetor=info,tower_http=info",
+        help_heading = "General"
+    )]
+    log: String,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Run the HTTP service
+    Serve(serve::Serve),
+    /// Continue a text so that it holds a relation
+    Complete(complete::Complete),
+    /// Parse texts into RST trees
+    Parse(parse::Parse),
+    /// Train a parser on treebanks
+    Train(train::Train),
+    /// Score a parser, or steering
+    #[command(subcommand)]
+    Eval(eval::Eval),
+    /// Print the OpenAPI description of the service
+    Openapi,
+}
+
+pub fn main() -> ExitCode {
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has all that it wants.
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> Result<()> {
+    let cli = Cli::from_arg_matches(&settings::layer(Cli::command())?.get_matches())?;
+    let log =
+        tracing_subscriber::fmt().with_env_filter(EnvFilter::try_new(&cli.log)?).with_target(false);
+    log.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal()).init();
+    let threads = cli.threads.map_or(std::thread::available_parallelism()?.get(), usize::from);
+    // candle walks a training graph recursively.
+    rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(64 << 20).build_global()?;
+    match cli.command {
+        Command::Serve(serve) => serve.run(),
+        Command::Complete(complete) => complete.run(),
+        Command::Parse(parse) => parse.run(),
+        Command::Train(train) => train.run(),
+        Command::Eval(eval) => eval.run(),
+        Command::Openapi => print(&crate::server::openapi()?),
+    }
+}
+
+/// Unlike `print!`, this does not panic on a closed pipe.
+fn print(text: &str) -> Result<()> {
+    Ok(std::io::stdout().write_all(text.as_bytes())?)
+}
+
+/// Drawn only on a terminal.
+fn progress_bar(length: usize, unit: &str) -> indicatif::ProgressBar {
+    let style = indicatif::ProgressStyle::with_template(&format!(
+        "{{wide_bar}} {{pos}}/{{len}} {unit} {{msg}} {{eta}}"
+    ));
+    indicatif::ProgressBar::new(length as u64).with_style(style.expect("a fixed template"))
+}

@@ -1,0 +1,191 @@
+//! Where documents come from.
+
+use std::io::{BufRead, BufReader, IsTerminal, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::Deserialize;
+use serde_json::Value;
+use walkdir::WalkDir;
+
+use super::Parse;
+use crate::corpus::decode;
+use crate::engine::Input;
+
+pub struct Origin {
+    /// Its file, and its line if it is one of many.
+    pub place: String,
+    /// The caller's own id for it, or else its place.
+    pub id: Value,
+    /// Its name in an output folder, without an extension.
+    pub stem: PathBuf,
+}
+
+pub struct Document {
+    pub origin: Origin,
+    pub input: Result<Input>,
+}
+
+pub struct Source {
+    name: String,
+    stem: PathBuf,
+    content: Content,
+    is_jsonl: bool,
+}
+
+enum Content {
+    Literal(String),
+    Stdin,
+    File(PathBuf),
+}
+
+pub fn sources(options: &Parse) -> Result<Vec<Source>> {
+    let unnamed = |name: &str, content, is_jsonl| Source {
+        name: name.to_owned(),
+        stem: name.into(),
+        content,
+        is_jsonl,
+    };
+    if let Some(text) = &options.text {
+        return Ok(vec![unnamed("text", Content::Literal(text.clone()), false)]);
+    }
+    if options.paths.is_empty() {
+        ensure!(!std::io::stdin().is_terminal(), "give files, folders, --text or standard input");
+        return Ok(vec![unnamed("stdin", Content::Stdin, options.jsonl)]);
+    }
+    let mut sources = Vec::new();
+    for path in &options.paths {
+        if path == Path::new("-") {
+            sources.push(unnamed("stdin", Content::Stdin, options.jsonl));
+        } else if path.is_dir() {
+            sources.extend(folder(path, options.output.as_deref())?);
+        } else {
+            sources.push(Source::file(path, path.file_name().unwrap_or_default().as_ref()));
+        }
+    }
+    Ok(sources)
+}
+
+pub fn has_extension(path: &Path, wanted: &str) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
+}
+
+/// Hidden files are left out, and so is the run's own output.
+fn folder(root: &Path, output: Option<&Path>) -> Result<Vec<Source>> {
+    let output = output.and_then(|output| output.canonicalize().ok());
+    let entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+    let mut sources = Vec::new();
+    for entry in entries.filter_entry(|entry| {
+        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+    }) {
+        // An entry that cannot be read becomes a source, which then fails under its own name.
+        let path = match entry {
+            Ok(entry)
+                if entry.file_type().is_dir()
+                    || !["txt", "md", "jsonl"]
+                        .iter()
+                        .any(|kind| has_extension(entry.path(), kind)) =>
+            {
+                continue;
+            }
+            Ok(entry) => entry.into_path(),
+            Err(error) => error.path().unwrap_or(root).to_owned(),
+        };
+        if output.is_none() || path.canonicalize().ok() != output {
+            sources.push(Source::file(&path, path.strip_prefix(root)?));
+        }
+    }
+    ensure!(!sources.is_empty(), "{} has no .txt, .md or .jsonl files", root.display());
+    Ok(sources)
+}
+
+impl Source {
+    fn file(path: &Path, relative: &Path) -> Self {
+        let (name, stem) = (path.display().to_string(), relative.with_extension(""));
+        Self {
+            name,
+            stem,
+            content: Content::File(path.to_owned()),
+            is_jsonl: has_extension(path, "jsonl"),
+        }
+    }
+
+    pub fn is_one_document(&self) -> bool {
+        !self.is_jsonl
+    }
+
+    fn open(&self) -> Result<Box<dyn Read>> {
+        Ok(match &self.content {
+            Content::Literal(text) => Box::new(std::io::Cursor::new(text.clone())),
+            Content::Stdin => Box::new(std::io::stdin()),
+            Content::File(path) if self.name.contains(' ') && !path.exists() => {
+                bail!("there is no such file; to parse these words, use --text")
+            }
+            Content::File(path) => Box::new(std::fs::File::open(path)?),
+        })
+    }
+
+    /// With `by_line`, each line of a text is an EDU.
+    pub fn documents(self, by_line: bool) -> Box<dyn Iterator<Item = Document>> {
+        let input = match self.open() {
+            Ok(reader) if self.is_jsonl => return Box::new(self.records(reader)),
+            reader => reader.and_then(|mut reader| {
+                let mut bytes = Vec::new();
+                reader.read_to_end(&mut bytes)?;
+                let text = decode(&bytes)?;
+                let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+                Ok(if by_line {
+                    Input::Edus(lines.map(str::to_owned).collect())
+                } else {
+                    Input::Text(text)
+                })
+            }),
+        };
+        let origin = Origin { id: self.name.clone().into(), place: self.name, stem: self.stem };
+        Box::new(std::iter::once(Document { origin, input }))
+    }
+
+    fn records(self, reader: Box<dyn Read>) -> impl Iterator<Item = Document> {
+        let reader =
+            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader);
+        let mut broken = false;
+        // A reader that has failed once may go on failing for ever.
+        let lines = BufReader::new(reader)
+            .split(b'\n')
+            .take_while(move |line| !std::mem::replace(&mut broken, line.is_err()));
+        let lines = lines
+            .zip(1_usize..)
+            .filter(|(line, _)| !line.as_ref().is_ok_and(|line| line.trim_ascii().is_empty()));
+        lines.map(move |(line, number)| {
+            let (id, input) =
+                match line.map_err(anyhow::Error::from).and_then(|line| Record::read(&line)) {
+                    Ok(Record { id, text: Some(text), edus: None }) => (id, Ok(Input::Text(text))),
+                    Ok(Record { id, text: None, edus: Some(edus) }) => (id, Ok(Input::Edus(edus))),
+                    Ok(_) => (None, Err(anyhow!("give exactly one of \"text\" and \"edus\""))),
+                    Err(error) => (None, Err(error)),
+                };
+            let place = format!("{}:{number}", self.name);
+            let id = id.unwrap_or_else(|| place.clone().into());
+            Document {
+                origin: Origin { place, id, stem: self.stem.join(number.to_string()) },
+                input,
+            }
+        })
+    }
+}
+
+/// Corpora carry fields of their own, which are ignored.
+#[derive(Deserialize)]
+struct Record {
+    id: Option<Value>,
+    text: Option<String>,
+    edus: Option<Vec<String>>,
+}
+
+impl Record {
+    fn read(line: &[u8]) -> Result<Self> {
+        serde_json::from_str(&decode(line)?)
+            .context("it is not a JSON object with \"text\" or \"edus\"")
+    }
+}

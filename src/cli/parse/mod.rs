@@ -1,0 +1,132 @@
+//! `rhetor parse`
+
+mod inputs;
+mod outputs;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use futures::executor::block_on;
+use indicatif::ProgressBar;
+
+use super::options::ParserOptions;
+use super::progress_bar;
+use crate::engine::{Engine, Input, Limits, Models};
+use crate::rst::write::Format;
+use inputs::{Document, Origin};
+use outputs::Sink;
+
+/// Documents are parsed together until they hold this many characters.
+const BATCH_CHARS: usize = 100_000;
+
+#[derive(clap::Args)]
+pub struct Parse {
+    /// Text files, .jsonl files, folders of .txt, .md and .jsonl files, or - for standard input [default: -]
+    paths: Vec<PathBuf>,
+    /// Parse this text
+    #[arg(short, long, conflicts_with = "paths")]
+    text: Option<String>,
+    /// Standard input is JSON Lines: {"text": …} or {"edus": […]}, with an optional "id"
+    #[arg(long)]
+    jsonl: bool,
+    /// Each line of a text is an EDU
+    #[arg(long)]
+    edus: bool,
+    /// The output's format [default: a drawing on a terminal, else json]
+    #[arg(short, long, value_enum, ignore_case = true)]
+    format: Option<Format>,
+    /// A folder for one file a document, or a .jsonl file for one line a document [default: standard output]
+    #[arg(short, long)]
+    output: Option<PathBuf>,
+    /// Skip the documents that the output already holds
+    #[arg(long, requires = "output")]
+    resume: bool,
+    #[command(flatten)]
+    parser: ParserOptions,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+struct Run {
+    engine: Engine,
+    sink: Sink,
+    bar: ProgressBar,
+    batch: Vec<(Origin, Input)>,
+    batch_chars: usize,
+    parsed: usize,
+    failed: usize,
+}
+
+impl Parse {
+    pub fn run(self) -> Result<()> {
+        let sources = inputs::sources(&self)?;
+        let is_single = matches!(&sources[..], [only] if only.is_one_document());
+        let sink = Sink::open(self.output.as_deref(), self.format, self.resume, is_single)?;
+        let engine =
+            Engine::start(Models { parser: self.parser.load()?, language: None }, self.limits)?;
+        let bar =
+            if is_single { ProgressBar::hidden() } else { progress_bar(sources.len(), "files") };
+        let mut run =
+            Run { engine, sink, bar, batch: Vec::new(), batch_chars: 0, parsed: 0, failed: 0 };
+        for source in sources {
+            source.documents(self.edus).try_for_each(|document| run.take(document))?;
+            run.bar.inc(1);
+        }
+        run.flush()?;
+        run.bar.finish_and_clear();
+        ensure!(run.failed == 0, "{} of {} documents failed", run.failed, run.failed + run.parsed);
+        Ok(())
+    }
+}
+
+impl Run {
+    fn take(&mut self, Document { origin, input }: Document) -> Result<()> {
+        match self.sink.wants(&origin).and_then(|wanted| wanted.then_some(input).transpose()) {
+            Ok(Some(input)) => {
+                if self.batch_chars + input.chars() > BATCH_CHARS {
+                    self.flush()?;
+                }
+                self.batch_chars += input.chars();
+                self.batch.push((origin, input));
+            }
+            Ok(None) => {}
+            Err(error) => self.report(&origin, &error),
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.batch_chars = 0;
+        let batch = std::mem::take(&mut self.batch);
+        if batch.is_empty() { Ok(()) } else { self.parse(&batch) }
+    }
+
+    /// A batch that fails is halved until the documents at fault stand alone.
+    fn parse(&mut self, batch: &[(Origin, Input)]) -> Result<()> {
+        match (
+            block_on(self.engine.parse(batch.iter().map(|(_, input)| input.clone()).collect())),
+            batch,
+        ) {
+            (Ok(trees), _) => {
+                self.bar.suspend(|| {
+                    batch
+                        .iter()
+                        .zip(&trees)
+                        .try_for_each(|((origin, _), tree)| self.sink.write(origin, tree))
+                })?;
+                self.parsed += trees.len();
+                self.bar.set_message(format!("{} documents", self.parsed));
+            }
+            (Err(error), [(origin, _)]) => self.report(origin, &error.into()),
+            (Err(_), _) => {
+                batch.chunks(batch.len().div_ceil(2)).try_for_each(|half| self.parse(half))?
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, origin: &Origin, error: &anyhow::Error) {
+        self.failed += 1;
+        self.bar.suspend(|| eprintln!("{}: {error:#}", origin.place));
+    }
+}

@@ -1,0 +1,49 @@
+//! `rhetor train`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::options::Hardware;
+use crate::corpus::Recipe;
+use crate::train::Run;
+
+#[derive(clap::Args)]
+pub struct Train {
+    /// The folder that the recipe's corpus paths start from
+    #[arg(long, value_name = "FOLDER")]
+    data: PathBuf,
+    /// Where to write the parser, after each epoch
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// Changes to the bundled parser's recipe
+    #[arg(long, value_name = "FILE")]
+    recipe: Option<PathBuf>,
+    /// Start from the weights and labels of this parser, `bundled` or a file
+    #[arg(long, value_name = "PARSER")]
+    start: Option<String>,
+    /// Go on with an interrupted run
+    #[arg(long)]
+    resume: bool,
+    /// Save the state and stop once the run has done this many steps
+    #[arg(long, value_name = "STEPS")]
+    stop_after: Option<usize>,
+    #[command(flatten)]
+    hardware: Hardware,
+}
+
+impl Train {
+    pub fn run(self) -> Result<()> {
+        let (recipe, backend) = (Recipe::load(self.recipe.as_deref())?, self.hardware.backend()?);
+        let Self { data, output, start, resume, stop_after, .. } = &self;
+        let run = Run {
+            recipe: &recipe,
+            data,
+            output,
+            start: start.as_deref(),
+            resume: *resume,
+            stop_after: *stop_after,
+        };
+        rayon::scope(|_| run.train(&backend))
+    }
+}

@@ -1,0 +1,147 @@
+//! Trees into the field's formats, JSON and pictures.
+
+mod brackets;
+mod json;
+mod outline;
+mod rs3;
+mod rsd;
+mod svg;
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+pub use json::{JsonEdu, JsonNode, JsonTree};
+pub use outline::outline;
+
+use super::layout::{self, is_blank};
+use super::{Node, Nuclearity, Tree};
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum, utoipa::ToSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    /// EDUs with offsets, and a flat list of nodes
+    #[default]
+    Json,
+    /// RSTTool's and rstWeb's XML
+    Rs3,
+    /// The RST Discourse Treebank's brackets
+    Dis,
+    /// Discourse dependencies, as in GUM
+    Rsd,
+    /// DMRST's bracket string
+    Dmrst,
+    /// An RST diagram
+    Svg,
+}
+
+/// A tree inside a JSON answer: its JSON form, or a string in another format.
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+#[serde(untagged)]
+pub enum Written {
+    Json(JsonTree),
+    Other(String),
+}
+
+impl Format {
+    pub fn embed(self, tree: &Tree) -> Written {
+        if self == Self::Json {
+            Written::Json(tree.into())
+        } else {
+            Written::Other(self.write(tree))
+        }
+    }
+
+    pub fn write(self, tree: &Tree) -> String {
+        match self {
+            Self::Json => serde_json::to_string(&JsonTree::from(tree)).expect("plain data") + "\n",
+            Self::Rs3 => rs3::write(tree),
+            Self::Dis => brackets::dis(tree),
+            Self::Rsd => rsd::write(tree),
+            Self::Dmrst => brackets::dmrst(tree),
+            Self::Svg => svg::write(tree),
+        }
+    }
+}
+
+/// An EDU or a node, seen from its parent.
+struct Unit<'a> {
+    span: Range<usize>,
+    depth: usize,
+    /// `None` for an EDU.
+    node: Option<&'a Node>,
+    /// `None` for the root.
+    link: Option<Link<'a>>,
+    /// The places of its two children among the units.
+    children: Vec<usize>,
+}
+
+struct Link<'a> {
+    parent: usize,
+    node: &'a Node,
+    is_nucleus: bool,
+}
+
+impl Link<'_> {
+    /// `None` for the nucleus of a satellite, which the formats call a span.
+    fn relation(&self) -> Option<&str> {
+        let label = &self.node.label;
+        (!self.is_nucleus || label.nuclearity == Nuclearity::NN).then_some(&label.class)
+    }
+
+    fn role(&self) -> &'static str {
+        if self.is_nucleus { "Nucleus" } else { "Satellite" }
+    }
+}
+
+/// Every unit of a whole tree, root first and depth first.
+fn units(tree: &Tree) -> Vec<Unit<'_>> {
+    let (mut units, mut nodes) = (Vec::<Unit>::new(), tree.nodes.iter());
+    let mut stack: Vec<(Range<usize>, Option<Link>)> = vec![(0..tree.edus.len(), None)];
+    while let Some((span, link)) = stack.pop() {
+        let (own, node) = (units.len(), if span.len() > 1 { nodes.next() } else { None });
+        let depth = link.as_ref().map_or(0, |link| {
+            units[link.parent].children.push(own);
+            units[link.parent].depth + 1
+        });
+        if let Some(node) = node {
+            for (side, satellite_under) in
+                [(&node.right, Nuclearity::NS), (&node.left, Nuclearity::SN)]
+            {
+                stack.push((
+                    side.clone(),
+                    Some(Link {
+                        parent: own,
+                        node,
+                        is_nucleus: node.label.nuclearity != satellite_under,
+                    }),
+                ));
+            }
+        }
+        units.push(Unit { span, depth, node, link, children: Vec::new() });
+    }
+    units
+}
+
+impl Unit<'_> {
+    /// The places of its first nucleus and of its other child.
+    fn head_and_other(&self) -> Option<(usize, usize)> {
+        let swapped = self.node?.label.nuclearity == Nuclearity::SN;
+        Some((self.children[usize::from(swapped)], self.children[usize::from(!swapped)]))
+    }
+}
+
+/// An EDU's words on one line, without the characters that XML forbids or a terminal obeys.
+fn one_line(edu: &str) -> String {
+    let words: Vec<String> =
+        layout::words(edu).into_iter().map(|word| edu[word.bytes].replace(is_blank, "")).collect();
+    words
+        .join(" ")
+        .replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
+}
+
+fn escape(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
