@@ -95,7 +95,7 @@ impl Engine {
 
     /// A tree for each input, in order.
     pub async fn parse(&self, inputs: Vec<Input>) -> Result<Vec<Tree>, Error> {
-        let size = parse::check(&inputs, self.limits)?;
+        let size = parse::check(&inputs, &self.models.parser, self.limits)?;
         self.submit(move |resident| parse::run(resident, inputs, size).boxed_local()).await
     }
 

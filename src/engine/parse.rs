@@ -2,7 +2,7 @@
 
 use super::resident::Resident;
 use super::{Error, Limits};
-use crate::models::dmrst::{Reader, Text, TooManyEdus};
+use crate::models::dmrst::{Parser, Reader, Text, TooManyEdus};
 use crate::rst::Tree;
 use crate::rst::layout::is_blank;
 
@@ -38,8 +38,14 @@ fn field(inputs: &[Input], place: Option<(usize, usize)>) -> String {
 }
 
 /// Returns the number of characters.
-pub fn check(inputs: &[Input], limits: Limits) -> Result<usize, Error> {
+pub fn check(inputs: &[Input], parser: &Parser, limits: Limits) -> Result<usize, Error> {
     let whole = field(inputs, None);
+    let segmented = inputs.iter().all(|input| matches!(input, Input::Edus(_)));
+    Error::unless(
+        segmented || parser.segmenter.exists(),
+        &whole,
+        "this parser has no segmenter; give edus",
+    )?;
     let filled = !inputs.is_empty() && inputs.iter().all(|input| !input.parts().is_empty());
     Error::unless(filled, &whole, "is empty; give at least one")?;
     let (chars, limit) = (inputs.iter().map(Input::chars).sum(), limits.max_text_chars as usize);

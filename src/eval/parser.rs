@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use crate::corpus::{Document, align};
@@ -93,6 +93,10 @@ impl Scores {
 
     /// Trees, and pairs in each view that the parser has.
     pub fn measure(parser: &Parser, documents: &[Document], gold_edus: bool) -> Result<Self> {
+        ensure!(
+            gold_edus || parser.segmenter.exists(),
+            "this parser has no segmenter; add --gold-edus"
+        );
         let mut scores = Self::default();
         scores.add_trees(parser, documents, gold_edus)?;
         scores.add_pairs(parser, documents, false)?;

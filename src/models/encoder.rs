@@ -1,13 +1,13 @@
 //! XLM-R and RoBERTa, on packed batches without padding.
 
 use anyhow::{Result, ensure};
-use candle_core::Tensor;
+use candle_core::{Device, Tensor};
 use candle_nn::{Init, VarBuilder};
 use rayon::prelude::*;
 use serde::Deserialize;
 
-use super::Source;
 use super::checkpoint::Table;
+use super::{Checkpoint, Source};
 use crate::ops::{Adapter, AttentionPlan, Backend, Heads, Linear, Norm, Sequence};
 
 #[derive(Deserialize)]
@@ -119,6 +119,22 @@ impl EncoderBatch {
     }
 }
 
+/// An encoder's tensors, named as in a bare `XLMRobertaModel`.
+pub struct Backbone {
+    /// The word embeddings are read from here, and all else from `weights`.
+    pub checkpoint: Checkpoint,
+    pub weights: VarBuilder<'static>,
+}
+
+impl Backbone {
+    fn open(source: &Source) -> Result<Self> {
+        let checkpoint = source
+            .checkpoint()?
+            .renamed(|name| Some(name.trim_start_matches("roberta.").to_owned()));
+        Ok(Self { weights: checkpoint.weights(&Device::Cpu), checkpoint })
+    }
+}
+
 pub struct Encoder {
     backend: Backend,
     heads: Heads,
@@ -130,10 +146,12 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    /// The model in `source`, under `adapters` of the given rank if there are any.
+    /// The model that `source` describes, with its own weights unless `backbone` has others, and
+    /// under `adapters` of the given rank if there are any.
     pub fn load(
         backend: &Backend,
         source: &Source,
+        backbone: Option<Backbone>,
         adapters: Option<(VarBuilder, usize)>,
     ) -> Result<Self> {
         let config: Config = source.config(&["xlm-roberta", "roberta"])?;
@@ -142,11 +160,9 @@ impl Encoder {
             "{source} uses {}; only gelu is supported",
             config.hidden_act
         );
-        let checkpoint = source.checkpoint()?;
-        let stored = checkpoint.weights(backend.device());
-        let has_head = stored.contains_tensor("roberta.embeddings.word_embeddings.weight");
-        let weights = if has_head { stored.pp("roberta") } else { stored };
-        let words = format!("{}.word_embeddings.weight", weights.pp("embeddings").prefix());
+        let Backbone { checkpoint, weights } =
+            backbone.map_or_else(|| Backbone::open(source), Ok)?;
+        let weights = weights.set_device(backend.device().clone());
         let (width, count, embeddings) =
             (config.hidden_size, config.num_attention_heads, weights.pp("embeddings"));
         let positions = embeddings
@@ -163,7 +179,11 @@ impl Encoder {
         Ok(Self {
             backend: backend.clone(),
             heads: Heads { query: count, key_value: count, size: width / count },
-            words: checkpoint.table(backend, &words, [config.vocab_size, width])?,
+            words: checkpoint.table(
+                backend,
+                "embeddings.word_embeddings.weight",
+                [config.vocab_size, width],
+            )?,
             positions: positions.broadcast_add(&kinds.get(0)?)?,
             norm: config.norm(&embeddings)?,
             layers: layers.collect::<Result<_>>()?,

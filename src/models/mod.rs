@@ -8,8 +8,8 @@ mod language;
 mod llama;
 mod source;
 
-pub use checkpoint::{Checkpoint, write_atomically};
-pub use encoder::{Encoder, EncoderBatch};
+pub use checkpoint::{Checkpoint, serialize, write_atomically};
+pub use encoder::{Backbone, Encoder, EncoderBatch};
 pub use kv_cache::{KvCache, Prefix};
 pub use language::LanguageModel;
 pub use llama::Llama;

@@ -116,7 +116,10 @@ impl<R: Rng> Losses<'_, R> {
             &spans,
             &steps,
         )?;
-        let scores = self.parser.backend().product(&states, &encoded.vectors)?;
+        let scores = self
+            .parser
+            .backend()
+            .product(&self.parser.heads.queries(&states)?, &encoded.vectors)?;
         let edus = scores.dim(1)?;
         let mask = spans.iter().flat_map(|span| {
             (0..edus)
@@ -168,7 +171,7 @@ impl Boundaries {
         if self.rows.is_empty() {
             return Ok(None);
         }
-        let votes = parser.heads.boundary_votes(states)?.reshape(((), 1))?;
+        let votes = parser.segmenter.scores(states)?.reshape(((), 1))?;
         let odds = (pick(&votes, self.rows.iter().map(|row| 2 * row - 2))?
             + pick(&votes, self.rows.iter().map(|row| 2 * row + 1))?)?;
         let logits = Tensor::cat(&[odds.zeros_like()?, odds], 1)?;

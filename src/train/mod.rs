@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::corpus::{Document, Recipe, Split};
 use crate::eval::parser::Scores;
-use crate::models::dmrst::{Config, Parser};
-use crate::models::{Checkpoint, write_atomically};
+use crate::models::dmrst::{Config, Parser, Stored};
+use crate::models::{Checkpoint, serialize, write_atomically};
 use crate::ops::Backend;
 use examples::{Examples, Treebanks};
 use loss::{Losses, SEGMENTATION, Terms};
@@ -63,19 +63,21 @@ impl Run<'_> {
         let dev =
             recipe.corpora.iter().map(|corpus| recipe.documents(corpus, self.data, Split::Dev));
         let dev: Vec<Vec<Document>> = dev.collect::<Result<_>>()?;
-        let start = self.start.map(Parser::open).transpose()?;
+        let start = self.start.map(Stored::open).transpose()?;
+        ensure!(
+            start.as_ref().is_none_or(|stored| stored.backbone.is_none()),
+            "--start needs a parser from `rhetor train`"
+        );
         let labels = match &start {
-            Some((config, _)) => config.labels.clone(),
+            Some(stored) => stored.config.labels.clone(),
             None => treebanks.labels(settings.min_label_count)?,
         };
-        let parameters = Parameters::new(settings.seed, start.map(|(_, weights)| weights));
-        let config = Config {
-            architecture: recipe.architecture.clone(),
-            labels,
-            incremental: false,
-            label_f1: Default::default(),
-        };
-        let mut parser = Parser::new(backend, config, &parameters.weights(backend.device()))?;
+        let parameters = Parameters::new(settings.seed, start.map(|stored| stored.weights));
+        let config = Config::new(recipe.architecture.clone(), labels);
+        let mut parser = Parser::new(
+            backend,
+            Stored { config, weights: parameters.weights(backend.device()), backbone: None },
+        )?;
         let examples = Examples::new(recipe, treebanks, &parser)?;
         parser.config.incremental = examples.has_pairs() && recipe.pairs.incremental > 0.0;
 
@@ -196,7 +198,10 @@ impl Run<'_> {
             DType::F32,
             backend.device(),
         );
-        let mut parser = Parser::new(backend, training.config.clone(), &weights)?;
+        let mut parser = Parser::new(
+            backend,
+            Stored { config: training.config.clone(), weights, backbone: None },
+        )?;
         let mut scores = Scores::measure(&parser, &dev[0], false)?;
         tracing::info!("{} dev: {scores}", self.recipe.corpora[0].name);
         for documents in dev[1..].iter().filter(|_| last) {
@@ -217,11 +222,8 @@ impl Run<'_> {
     fn save(&self, parameters: &Parameters, steps: usize) -> Result<()> {
         let state =
             State { format: STATE_FORMAT, steps, recipe: serde_json::to_value(self.recipe)? };
-        let bytes = Checkpoint::serialize(
-            parameters.state()?,
-            (STATE_KEY, serde_json::to_string(&state)?),
-            false,
-        )?;
+        let bytes =
+            serialize(parameters.state()?, (STATE_KEY, serde_json::to_string(&state)?), false)?;
         write_atomically(&self.state_path(), &bytes)
     }
 

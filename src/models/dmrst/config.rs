@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use candle_core::Tensor;
 use serde::{Deserialize, Serialize};
 
-use crate::models::Checkpoint;
+use crate::models::{Checkpoint, serialize};
 use crate::rst::Label;
 
 const KEY: &str = "rhetor.parser";
@@ -37,35 +37,81 @@ pub struct Config {
     pub incremental: bool,
     /// Each label's F1 on the pairs of the dev sets, in percent.
     pub label_f1: BTreeMap<Label, f64>,
+    #[serde(skip)]
+    pub(super) dialect: Dialect,
+}
+
+/// How another implementation's parser differs from ours.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Dialect {
+    pub segmentation: Segmentation,
+    pub breaks_at_paragraphs: bool,
+    /// Each window fills the encoder between `<s>` and `</s>`, and starts `context` tokens before
+    /// the last one's end.
+    pub framed_windows: bool,
+    pub biaffine_pointer: bool,
+    /// A child is labelled by its last EDU, not by its mean.
+    pub labels_from_last_edu: bool,
+    /// A Chinese or Japanese token is split into its characters.
+    pub single_cjk_characters: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Segmentation {
+    /// A vote at each gap between whole characters.
+    #[default]
+    Votes,
+    /// A vote after every token, a lone word-start marker included.
+    Ends,
+    Tags(Scheme),
+    /// EDUs must be given.
+    Absent,
+}
+
+/// The tags: Begin, Inside, End and Other.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub(super) enum Scheme {
+    Bie,
+    Bo,
+    Eo,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored<T> {
+struct Versioned<T> {
     format: u32,
     parser: T,
 }
 
 impl Config {
-    pub(super) fn read(file: &Checkpoint) -> Result<Self> {
-        let name = file.name();
-        let json = file
-            .metadata(KEY)
-            .with_context(|| format!("{name} is not a parser made by `rhetor train`"))?;
+    pub fn new(architecture: Architecture, labels: Vec<Label>) -> Self {
+        Self {
+            architecture,
+            labels,
+            incremental: false,
+            label_f1: BTreeMap::new(),
+            dialect: Dialect::default(),
+        }
+    }
+
+    /// `None` if the file is not from `rhetor train`.
+    pub(super) fn read(file: &Checkpoint) -> Result<Option<Self>> {
+        let (name, Some(json)) = (file.name(), file.metadata(KEY)) else { return Ok(None) };
         let unreadable = || format!("the description inside {name} is damaged");
-        let Stored { format, parser }: Stored<serde_json::Value> =
+        let Versioned { format, parser }: Versioned<serde_json::Value> =
             serde_json::from_str(json).with_context(unreadable)?;
         ensure!(
             format == FORMAT,
             "{name} has format {format} and this rhetor reads {FORMAT}; upgrade rhetor"
         );
-        serde_json::from_value(parser).with_context(unreadable)
+        serde_json::from_value(parser).map(Some).with_context(unreadable)
     }
 
     /// The bytes of a parser file with these weights.
     pub fn serialize_with(&self, weights: Vec<(String, Tensor)>) -> Result<Vec<u8>> {
-        Checkpoint::serialize(
+        serialize(
             weights,
-            (KEY, serde_json::to_string(&Stored { format: FORMAT, parser: self })?),
+            (KEY, serde_json::to_string(&Versioned { format: FORMAT, parser: self })?),
             true,
         )
     }
@@ -86,7 +132,17 @@ pub struct Window {
 }
 
 impl Windows {
-    pub fn over(self, tokens: usize) -> impl Iterator<Item = Window> {
+    /// Windows of `size` tokens, each of which reads `context` of the last one's again.
+    pub(super) fn overlapping(self, tokens: usize, size: usize) -> impl Iterator<Item = Window> {
+        let first = Window { read: 0..tokens.min(size), keep: 0..tokens.min(size) };
+        std::iter::successors(Some(first), move |last| {
+            let start = (last.keep.end < tokens).then(|| last.keep.end - self.context)?;
+            let end = tokens.min(start + size);
+            Some(Window { read: start..end, keep: last.keep.end..end })
+        })
+    }
+
+    pub(super) fn over(self, tokens: usize) -> impl Iterator<Item = Window> {
         (0..tokens).step_by(self.stride).map(move |start| {
             let keep = start..tokens.min(start + self.stride);
             let (before, after) = match (start == 0, keep.end == tokens) {

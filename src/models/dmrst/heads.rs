@@ -1,4 +1,4 @@
-//! DMRST above the encoder: segmenter, EDU vectors, splitting decoder and label classifier.
+//! DMRST above the encoder: EDU vectors, splitting decoder and label classifier.
 //! Tensor names follow the authors' checkpoint.
 
 use std::ops::Range;
@@ -15,7 +15,7 @@ fn uniform(inputs: usize, gain: f64) -> Init {
     Init::Uniform { lo: -bound, up: bound }
 }
 
-fn linear(
+pub(super) fn linear(
     backend: &Backend,
     weights: VarBuilder,
     shape: (usize, usize),
@@ -85,16 +85,17 @@ pub struct Heads {
     backend: Backend,
     width: usize,
     norm: Norm,
-    ends: Linear,
-    starts: Option<Linear>,
     /// Two layers, each forwards and backwards.
     context: [[Gru; 2]; 2],
     reduce: Linear,
     decoder: Gru,
+    /// A biaffine pointer is a linear map of the decoder's state.
+    pointer: Option<Linear>,
+    labels_from_last_edu: bool,
     spaces: [Linear; 2],
     sides: [Linear; 2],
     bilinear: Linear,
-    label_bias: Tensor,
+    label_bias: Option<Tensor>,
 }
 
 impl Heads {
@@ -110,8 +111,15 @@ impl Heads {
         let gru = |suffix| {
             Gru::load(backend, &weights.pp("encoder.doc_gru_enc"), suffix, width, width / 2)
         };
-        let segmenter =
-            |name| linear(exact, weights.pp("segmenter").pp(name), (2, width), true, 0.4);
+        const BIAS: &str = "weight_bilateral.bias";
+        let pointer = || {
+            let bias = weights.get((1, width), "pointer.weight2.weight")?.squeeze(0)?;
+            backend.linear(
+                weights.get((width, width), "pointer.weight1.weight")?.t()?.contiguous()?,
+                Some(bias),
+                None,
+            )
+        };
         let space = |name| linear(exact, label.pp(name), (size, width), false, 1.0);
         let side = |name| linear(exact, label.pp(name), (labels, size), false, 1.0);
         let bilinear = label.get_with_hints(
@@ -127,8 +135,6 @@ impl Heads {
                 bias: Some(norm.get_with_hints(width, "bias", Init::Const(0.0))?),
                 epsilon: 1e-5,
             },
-            ends: segmenter("linear")?,
-            starts: config.architecture.lookahead.then(|| segmenter("linear_start")).transpose()?,
             context: [[gru("l0")?, gru("l0_reverse")?], [gru("l1")?, gru("l1_reverse")?]],
             reduce: linear(
                 backend,
@@ -141,24 +147,17 @@ impl Heads {
             spaces: [space("labelspace_left")?, space("labelspace_right")?],
             sides: [side("weight_left")?, side("weight_right")?],
             bilinear: exact.linear(bilinear.reshape((labels * size, size))?, None, None)?,
-            label_bias: label.get_with_hints(labels, "weight_bilateral.bias", Init::Const(0.0))?,
+            label_bias: label
+                .contains_tensor(BIAS)
+                .then(|| label.get_with_hints(labels, BIAS, Init::Const(0.0)))
+                .transpose()?,
+            pointer: config.dialect.biaffine_pointer.then(pointer).transpose()?,
+            labels_from_last_edu: config.dialect.labels_from_last_edu,
         })
     }
 
     pub(super) fn normalise(&self, states: &Tensor) -> Result<Tensor> {
         self.backend.norm(states, None, &self.norm)
-    }
-
-    /// `tokens × 2`: each token's log-odds for a boundary after it, and for one before it.
-    /// A boundary's log-odds are the sum of its two neighbours'.
-    pub fn boundary_votes(&self, states: &Tensor) -> Result<Tensor> {
-        let odds = |layer: &Linear| {
-            let logits = layer.forward(states)?;
-            logits.narrow(1, 1, 1)? - logits.narrow(1, 0, 1)?
-        };
-        let after = odds(&self.ends)?;
-        let before = self.starts.as_ref().map_or_else(|| after.zeros_like(), odds)?;
-        Tensor::cat(&[after, before], 1)
     }
 
     /// `edus` are runs of rows of `states`.
@@ -192,8 +191,7 @@ impl Heads {
         })
     }
 
-    /// The decoder's state after each of `spans`, which `texts` tile. A state's dot product with an
-    /// EDU's vector scores that EDU as the last of the span's left child.
+    /// The decoder's state after each of `spans`, which `texts` tile.
     pub fn decode(
         &self,
         vectors: &Tensor,
@@ -210,6 +208,12 @@ impl Heads {
         )
     }
 
+    /// For each decoder state, a vector whose dot product with an EDU's scores that EDU as the last
+    /// of the left child.
+    pub fn queries(&self, states: &Tensor) -> Result<Tensor> {
+        self.pointer.as_ref().map_or(Ok(states.clone()), |pointer| pointer.forward(states))
+    }
+
     /// `pairs × labels`, for the runs of EDUs `left[i]` and `right[i]`.
     pub fn label_logits(
         &self,
@@ -217,15 +221,19 @@ impl Heads {
         left: &[Range<usize>],
         right: &[Range<usize>],
     ) -> Result<Tensor> {
-        let side = |space: &Linear, spans| {
-            space.forward(&self.backend.span_means(vectors, spans)?)?.elu(1.0)
+        let side = |space: &Linear, spans: &[Range<usize>]| {
+            let pooled = match self.labels_from_last_edu {
+                true => pick(vectors, spans.iter().map(|span| span.end - 1))?,
+                false => self.backend.span_means(vectors, spans)?,
+            };
+            space.forward(&pooled)?.elu(1.0)
         };
         let (left, right) = (side(&self.spaces[0], left)?, side(&self.spaces[1], right)?);
         let (pairs, size) = left.dims2()?;
         let forms = self.bilinear.forward(&right)?.reshape((pairs, (), size))?;
         let joint = forms.broadcast_mul(&left.unsqueeze(1)?)?.sum(2)?;
-        (joint + self.sides[0].forward(&left)? + self.sides[1].forward(&right)?)?
-            .broadcast_add(&self.label_bias)
+        let logits = (joint + self.sides[0].forward(&left)? + self.sides[1].forward(&right)?)?;
+        self.label_bias.as_ref().map_or(Ok(logits.clone()), |bias| logits.broadcast_add(bias))
     }
 }
 

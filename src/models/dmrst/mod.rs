@@ -1,15 +1,17 @@
 //! The DMRST discourse parser (Liu, Shi and Chen 2021).
 
 mod config;
+mod foreign;
 mod heads;
 mod pairs;
 mod parsing;
+mod segmenter;
 mod tokens;
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use candle_core::{Device, Tensor};
 use candle_nn::{Init, VarBuilder};
 
@@ -17,9 +19,10 @@ pub use config::{Architecture, Config, Window, Windows};
 pub use heads::{EduTokens, EduVectors, Heads, pick};
 pub use pairs::{Pair, Verdict};
 pub use parsing::{Parsing, Text, TooManyEdus};
+pub use segmenter::Segmenter;
 pub use tokens::{Reader, Tokens};
 
-use super::{Checkpoint, Encoder, EncoderBatch, Source};
+use super::{Backbone, Checkpoint, Encoder, EncoderBatch, Source};
 use crate::ops::Backend;
 
 /// The name of the parser inside the binary.
@@ -40,55 +43,90 @@ pub struct Parser {
     pub name: String,
     pub config: Config,
     pub heads: Heads,
+    pub segmenter: Segmenter,
     backend: Backend,
     tokenizer: tokenizers::Tokenizer,
     encoder: Encoder,
+    /// The tokens before and after each window, if it has any.
+    frame: Option<(u32, u32)>,
     /// Added to a token by whether it opens (1) and closes (2) a paragraph.
     paragraph_marks: Option<Tensor>,
 }
 
-impl Parser {
-    /// A stored parser's description and weights. `spec` is [`BUNDLED`] or a file.
-    pub fn open(spec: &str) -> Result<(Config, VarBuilder<'static>)> {
+/// A parser before its layers are built.
+pub struct Stored {
+    pub config: Config,
+    /// The heads and any adapters, from a file or in training.
+    pub weights: VarBuilder<'static>,
+    /// The encoder's weights, where the checkpoint has its own.
+    pub backbone: Option<Backbone>,
+}
+
+impl Stored {
+    /// `spec` is [`BUNDLED`], a file, or the folder or hub name of a dipo parser.
+    pub fn open(spec: &str) -> Result<Self> {
+        let path = Path::new(spec);
+        let names_file = !spec.contains('/')
+            || [".safetensors", ".pt", ".torchsave"].iter().any(|end| spec.ends_with(end));
         let file = match spec {
             BUNDLED => Checkpoint::embedded("the bundled parser", WEIGHTS)?,
-            path => Checkpoint::open(&[PathBuf::from(path)])?,
+            _ if path.is_file() || (names_file && !path.is_dir()) => {
+                Checkpoint::open(&[path.to_owned()])?
+            }
+            _ => Checkpoint::open(&[Source::new(spec)?.file("best_model.pt")?])?,
         };
-        Ok((Config::read(&file)?, file.weights(&Device::Cpu)))
-    }
-
-    /// `encoder` replaces the place that the parser names for its encoder.
-    pub fn load(backend: &Backend, spec: &str, encoder: Option<&str>) -> Result<Self> {
-        let (mut config, weights) = Self::open(spec)?;
-        if let Some(encoder) = encoder {
-            encoder.clone_into(&mut config.architecture.encoder);
+        match Config::read(&file)? {
+            Some(config) => {
+                Ok(Self { config, weights: file.weights(&Device::Cpu), backbone: None })
+            }
+            None => foreign::open(&file),
         }
-        let parser = Self::new(backend, config, &weights.set_device(backend.device().clone()))?;
-        Ok(Self { name: spec.to_owned(), ..parser })
+    }
+}
+
+impl Parser {
+    /// `spec` is as for [`Stored::open`]. `encoder` replaces the place that it names for its encoder.
+    pub fn load(backend: &Backend, spec: &str, encoder: Option<&str>) -> Result<Self> {
+        let mut stored = Stored::open(spec)?;
+        if let Some(encoder) = encoder {
+            encoder.clone_into(&mut stored.config.architecture.encoder);
+        }
+        Ok(Self { name: spec.to_owned(), ..Self::new(backend, stored)? })
     }
 
-    /// `weights` hold the adapters and heads, stored or in training.
-    pub fn new(backend: &Backend, config: Config, weights: &VarBuilder) -> Result<Self> {
+    pub fn new(backend: &Backend, Stored { config, weights, backbone }: Stored) -> Result<Self> {
+        let weights = weights.set_device(backend.device().clone());
         let Architecture { adapter_rank: rank, windows, paragraphs, .. } = config.architecture;
         let source = Source::new(&config.architecture.encoder)?;
         let adapters = (rank > 0).then(|| (weights.pp("adapter"), rank));
-        let (encoder, tokenizer) =
-            rayon::join(|| Encoder::load(backend, &source, adapters), || source.tokenizer());
-        let (encoder, tokenizer) = (encoder?, tokenizer?);
-        let fits =
-            windows.stride > 0 && windows.stride + 2 * windows.context <= encoder.max_length();
-        ensure!(
-            fits,
-            "windows need a stride of 1 or more, and {source} reads at most {} tokens",
-            encoder.max_length()
+        let (encoder, tokenizer) = rayon::join(
+            || Encoder::load(backend, &source, backbone, adapters),
+            || source.tokenizer(),
         );
+        let (encoder, tokenizer) = (encoder?, tokenizer?);
+        let framed = config.dialect.framed_windows;
+        let longest =
+            if framed { windows.context + 3 } else { windows.stride + 2 * windows.context };
+        let limit = encoder.max_length();
+        ensure!(
+            windows.stride > 0 && longest <= limit,
+            "windows need a stride of 1 or more, and {source} reads at most {limit} tokens"
+        );
+        let frame = framed.then(|| {
+            tokenizer
+                .token_to_id("<s>")
+                .zip(tokenizer.token_to_id("</s>"))
+                .with_context(|| format!("{source} has no <s> or </s>"))
+        });
         let marks = paragraphs.then(|| {
             weights.get_with_hints((4, encoder.width()), "paragraph_marks", Init::Const(0.0))
         });
         Ok(Self {
-            heads: Heads::load(backend, &config, encoder.width(), weights)?,
-            paragraph_marks: marks.transpose()?,
             name: String::new(),
+            heads: Heads::load(backend, &config, encoder.width(), &weights)?,
+            segmenter: Segmenter::load(backend, &config, encoder.width(), &weights)?,
+            frame: frame.transpose()?,
+            paragraph_marks: marks.transpose()?,
             backend: backend.clone(),
             config,
             tokenizer,
@@ -101,7 +139,7 @@ impl Parser {
     }
 
     pub fn reader(&self) -> Reader<'_> {
-        Reader::new(&self.tokenizer)
+        Reader::new(&self.tokenizer, self.config.dialect)
     }
 
     /// Tokens in one pass: what a CPU's caches hold, or enough to keep a GPU busy.
@@ -109,40 +147,39 @@ impl Parser {
         if self.backend.device().is_cpu() { 256 * rayon::current_num_threads() } else { 16_384 }
     }
 
+    fn windows(&self, tokens: usize) -> Vec<Window> {
+        let windows = self.config.architecture.windows;
+        match self.frame {
+            Some(_) => windows.overlapping(tokens, self.encoder.max_length() - 2).collect(),
+            None => windows.over(tokens).collect(),
+        }
+    }
+
     pub fn stretches<'a>(
         &self,
         tokens: &'a Tokens,
         open: usize,
     ) -> impl Iterator<Item = Stretch<'a>> + use<'a> {
-        self.config.architecture.windows.over(tokens.len()).map(move |window| Stretch {
-            tokens,
-            window,
-            open,
-        })
+        self.windows(tokens.len()).into_iter().map(move |window| Stretch { tokens, window, open })
     }
 
     /// A state for each kept token of each stretch, in order.
     pub fn encode<'a>(&self, stretches: impl IntoIterator<Item = Stretch<'a>>) -> Result<Tensor> {
         let (mut batch, mut marks, mut kept) = (EncoderBatch::default(), Vec::new(), Vec::new());
         for Stretch { tokens, window: Window { read, keep }, open } in stretches {
-            let first = batch.push(&tokens.ids[read.clone()], open.saturating_sub(read.start));
+            let ids = &tokens.ids[read.clone()];
+            let first = match self.frame {
+                Some((before, after)) => {
+                    batch.push(&[&[before], ids, &[after]].concat(), usize::MAX) + 1
+                }
+                None => batch.push(ids, open.saturating_sub(read.start)),
+            };
             kept.extend(keep.map(|token| first + token - read.start));
             let broken = |token| usize::from(tokens.after_break.get(token) == Some(&true));
             marks.extend(read.map(|token| broken(token) + 2 * broken(token + 1)));
         }
         let marks = self.paragraph_marks.as_ref().map(|table| pick(table, marks)).transpose()?;
         Ok(self.heads.normalise(&pick(&self.encoder.forward(batch, marks.as_ref())?, kept)?)?)
-    }
-
-    /// Those of `range`, past the text's first token, that start an EDU. `votes` are the text's
-    /// [`Heads::boundary_votes`], flattened.
-    fn edu_starts(&self, tokens: &Tokens, votes: &[f32], range: Range<usize>) -> Vec<usize> {
-        let starts = |&token: &usize| {
-            let forced = self.config.architecture.paragraphs && tokens.after_break[token];
-            tokens.starts[token].is_some()
-                && (forced || votes[2 * token - 2] + votes[2 * token + 1] > 0.0)
-        };
-        (range.start.max(1)..range.end).filter(starts).collect()
     }
 }
 

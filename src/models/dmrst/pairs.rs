@@ -32,10 +32,13 @@ impl Parser {
         for pairs in pairs.chunks(pairs.len().div_ceil(passes).max(1)) {
             let states = self.encode(self.pair_stretches(pairs))?;
             let labels = probabilities(&self.pair_logits(&states, pairs)?)?;
-            let votes = self.heads.boundary_votes(&states)?.flatten_all()?.to_vec1::<f32>()?;
+            let scores = self.segmenter.scores(&states)?.flatten_all()?.to_vec1::<f32>()?;
             for ((pair, rows), probabilities) in pairs.iter().zip(rows(pairs)).zip(labels) {
-                let edu_starts =
-                    self.edu_starts(&pair.tokens, &votes[2 * rows.start..], 0..rows.len());
+                let edu_starts = self.segmenter.starts(
+                    &pair.tokens,
+                    &scores[self.segmenter.columns() * rows.start..],
+                    0..rows.len(),
+                );
                 verdicts.push(Verdict { probabilities, edu_starts });
             }
         }

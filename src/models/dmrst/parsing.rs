@@ -32,7 +32,7 @@ pub struct TooManyEdus {
 /// memory follows the number of EDUs.
 struct Reading {
     text: Text,
-    votes: Vec<f32>,
+    scores: Vec<f32>,
     /// The first token of each EDU so far; the last EDU is still open.
     firsts: Vec<usize>,
     open_states: Vec<Tensor>,
@@ -64,17 +64,13 @@ impl Parser {
     /// `texts` is not empty, and may hold `max_edus` in all.
     pub fn start(&self, texts: Vec<Text>, max_edus: usize) -> Parsing<'_> {
         let windows = texts.iter().enumerate().flat_map(|(index, text)| {
-            self.config
-                .architecture
-                .windows
-                .over(text.tokens.len())
-                .map(move |window| (index, window))
+            self.windows(text.tokens.len()).into_iter().map(move |window| (index, window))
         });
         let windows = windows.collect();
         let reading = |text: Text| {
             let given =
                 text.given.as_ref().map(|edus| text.tokens.at(edus.iter().map(|edu| edu.start)));
-            Reading { text, votes: Vec::new(), firsts: vec![0], open_states: Vec::new(), given }
+            Reading { text, scores: Vec::new(), firsts: vec![0], open_states: Vec::new(), given }
         };
         let readings = texts.into_iter().map(reading).collect();
         Parsing { parser: self, max_edus, readings, windows, edus: Vec::new(), splitting: None }
@@ -125,11 +121,14 @@ impl Parsing<'_> {
             let tokens = &self.readings[owner].text.tokens;
             Stretch { tokens, window, open: tokens.len() }
         }))?;
-        let votes = self.parser.heads.boundary_votes(&states)?.flatten_all()?.to_vec1::<f32>()?;
+        let scores = self.parser.segmenter.scores(&states)?.flatten_all()?.to_vec1::<f32>()?;
+        let columns = self.parser.segmenter.columns();
         for (owner, rows) in owners.into_iter().zip(rows) {
-            let (own, votes) =
-                (states.narrow(0, rows.start, rows.len())?, &votes[2 * rows.start..2 * rows.end]);
-            self.edus.extend(self.readings[owner].absorb(self.parser, own, votes)?);
+            let (own, scores) = (
+                states.narrow(0, rows.start, rows.len())?,
+                &scores[columns * rows.start..columns * rows.end],
+            );
+            self.edus.extend(self.readings[owner].absorb(self.parser, own, scores)?);
         }
         let edus: usize = self.readings.iter().map(|reading| reading.firsts.len()).sum();
         ensure!(edus <= self.max_edus, TooManyEdus { limit: self.max_edus });
@@ -194,24 +193,27 @@ impl Parsing<'_> {
 }
 
 impl Reading {
-    /// Takes the next tokens' states and votes, and returns the EDUs that they close.
+    /// Takes the next tokens' states and scores, and returns the EDUs that they close.
     fn absorb(
         &mut self,
         parser: &Parser,
         states: Tensor,
-        votes: &[f32],
+        scores: &[f32],
     ) -> Result<Option<EduTokens>> {
-        let fresh = self.votes.len() / 2..(self.votes.len() + votes.len()) / 2;
-        self.votes.extend(votes);
+        let seen = self.scores.len() / parser.segmenter.columns();
+        let fresh = seen..seen + states.dim(0)?;
+        self.scores.extend(scores);
         self.open_states.push(states);
         let open = self.firsts.len() - 1;
         match &self.given {
             Some(given) => self
                 .firsts
                 .extend(given[open + 1..].iter().take_while(|first| fresh.contains(first))),
-            None => {
-                self.firsts.extend(parser.edu_starts(&self.text.tokens, &self.votes, fresh.clone()))
-            }
+            None => self.firsts.extend(parser.segmenter.starts(
+                &self.text.tokens,
+                &self.scores,
+                fresh.clone(),
+            )),
         }
         let last = (fresh.end == self.text.tokens.len()).then_some(fresh.end);
         let cuts: Vec<usize> = self.firsts[open..].iter().copied().chain(last).collect();
@@ -235,13 +237,13 @@ impl Splitting {
             &spans,
             &tile(spans.iter().map(|_| 1)),
         )?;
+        let queries = parser.heads.queries(&self.states)?;
         for (index, (span, stack)) in spans.into_iter().zip(&mut self.stacks).enumerate() {
             let mut cut = span.start + 1;
             if span.len() > 2 {
                 let candidates = self.vectors.narrow(0, span.start, span.len() - 1)?;
-                cut += argmax(
-                    &parser.backend.dot_rows(&self.states.narrow(0, index, 1)?, &candidates)?,
-                );
+                cut +=
+                    argmax(&parser.backend.dot_rows(&queries.narrow(0, index, 1)?, &candidates)?);
             }
             stack.extend(
                 [cut..span.end, span.start..cut].into_iter().filter(|child| child.len() > 1),

@@ -5,9 +5,11 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use anyhow::{Result, anyhow};
-use unicode_segmentation::GraphemeCursor;
+use tokenizers::{NormalizedString, Normalizer};
+use unicode_segmentation::UnicodeSegmentation;
 
-use crate::rst::layout::{self, Word, is_blank};
+use super::config::{Dialect, Segmentation};
+use crate::rst::layout::{self, Word, is_blank, is_unspaced};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tokens {
@@ -55,19 +57,30 @@ impl Tokens {
 /// Remembers the words that it has met.
 pub struct Reader<'a> {
     tokenizer: &'a tokenizers::Tokenizer,
+    dialect: Dialect,
     /// Each token's id, and its offset in the word if it starts a new character.
     known: HashMap<String, Vec<(u32, Option<usize>)>>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(tokenizer: &'a tokenizers::Tokenizer) -> Self {
-        Self { tokenizer, known: HashMap::new() }
+    pub(super) fn new(tokenizer: &'a tokenizers::Tokenizer, dialect: Dialect) -> Self {
+        Self { tokenizer, dialect, known: HashMap::new() }
     }
 
     /// No token crosses any of the ascending byte positions `cuts`.
     pub fn read(&mut self, text: &str, mut cuts: &[usize]) -> Result<Tokens> {
         let (mut tokens, mut pending_break) = (Tokens::default(), false);
-        for Word { mut bytes, opens_paragraph } in layout::words(text) {
+        let mut words = layout::words(text);
+        if self.dialect.single_cjk_characters {
+            words.dedup_by(|next, last| {
+                let joins = !next.opens_paragraph
+                    && text[..last.bytes.end].ends_with(is_unspaced)
+                    && text[next.bytes.start..].starts_with(is_unspaced);
+                last.bytes.end = if joins { next.bytes.end } else { last.bytes.end };
+                joins
+            });
+        }
+        for Word { mut bytes, opens_paragraph } in words {
             let first = tokens.len();
             while let Some((&cut, later)) = cuts.split_first().filter(|(cut, _)| **cut < bytes.end)
             {
@@ -93,11 +106,17 @@ impl<'a> Reader<'a> {
         if !self.known.contains_key(&word) {
             self.known.insert(word.clone(), self.split(&word)?);
         }
-        let mut places =
-            word.char_indices().zip(letters()).map(|((own, _), (original, _))| (own, original));
+        let mut places = word
+            .char_indices()
+            .zip(letters())
+            .map(|((own, _), (original, _))| (own, original))
+            .peekable();
         for &(id, offset) in &self.known[&word] {
             tokens.ids.push(id);
-            let place = offset.and_then(|offset| places.find(|(own, _)| *own == offset));
+            let place = offset.and_then(|offset| {
+                while places.next_if(|(own, _)| *own < offset).is_some() {}
+                places.peek().copied()
+            });
             tokens.starts.push(place.map(|(_, original)| bytes.start + original));
         }
         Ok(())
@@ -107,16 +126,58 @@ impl<'a> Reader<'a> {
         // The space is how byte-level vocabularies know the start of a word.
         let encoding =
             self.tokenizer.encode(format!(" {word}"), false).map_err(|error| anyhow!(error))?;
-        let mut reached = 0;
-        let pieces = encoding.get_ids().iter().zip(encoding.get_offsets()).enumerate();
-        let pieces = pieces.map(|(index, (&id, &(start, end)))| {
-            let start = if index == 0 { 0 } else { start.saturating_sub(1) };
-            let fresh = start >= reached && start < word.len() && word.is_char_boundary(start);
-            reached = end.saturating_sub(1).max(start + 1).max(reached);
-            let whole = fresh
-                && GraphemeCursor::new(start, word.len(), true).is_boundary(word, 0) == Ok(true);
-            (id, whole.then_some(start))
+        let mut pieces = Vec::new();
+        for (&id, &(start, end)) in encoding.get_ids().iter().zip(encoding.get_offsets()) {
+            let start = if pieces.is_empty() { 0 } else { start.saturating_sub(1) };
+            let bytes = start..end.saturating_sub(1);
+            match self
+                .dialect
+                .single_cjk_characters
+                .then(|| self.characters(word, id, bytes.clone()))
+                .flatten()
+            {
+                Some(characters) => pieces.extend(characters),
+                None => pieces.push((id, bytes)),
+            }
+        }
+        // A lone word-start marker claims the character after it.
+        let (cuts_after_marker, mut reached) =
+            (self.dialect.segmentation != Segmentation::Votes, 0);
+        let mut graphemes = word.grapheme_indices(true).map(|(start, _)| start).peekable();
+        let pieces = pieces.into_iter().enumerate().map(|(index, (id, bytes))| {
+            let fresh =
+                bytes.start >= reached || (cuts_after_marker && index == 1 && bytes.start == 0);
+            reached = reached.max(bytes.end).max(bytes.start + 1);
+            while graphemes.next_if(|start| *start < bytes.start).is_some() {}
+            (id, (fresh && graphemes.peek() == Some(&bytes.start)).then_some(bytes.start))
         });
         Ok(pieces.collect())
+    }
+
+    /// A token as one for each character, if any is Chinese or Japanese and the vocabulary has them all.
+    fn characters(
+        &self,
+        word: &str,
+        id: u32,
+        bytes: Range<usize>,
+    ) -> Option<Vec<(u32, Range<usize>)>> {
+        let text = word
+            .get(bytes.clone())
+            .filter(|text| text.chars().count() > 1 && text.contains(is_unspaced))?;
+        let marked = self.tokenizer.id_to_token(id)?.starts_with('▁');
+        let character = |(offset, c): (usize, char)| {
+            let mut piece = NormalizedString::from(c.to_string());
+            self.tokenizer
+                .get_normalizer()
+                .map_or(Ok(()), |normalizer| normalizer.normalize(&mut piece))
+                .ok()?;
+            let marker = if marked && offset == 0 { "▁" } else { "" };
+            let start = bytes.start + offset;
+            Some((
+                self.tokenizer.token_to_id(&[marker, piece.get()].concat())?,
+                start..start + c.len_utf8(),
+            ))
+        };
+        text.char_indices().map(character).collect()
     }
 }
