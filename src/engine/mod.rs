@@ -18,7 +18,7 @@ use utoipa::ToSchema;
 
 pub use complete::{Choice, CompleteRequest, CompleteResponse, Relations, Strategy, Usage};
 pub use error::Error;
-pub use parse::Input;
+pub use parse::{Input, Inputs};
 pub use relations::Relation;
 
 use crate::models::LanguageModel;
@@ -94,9 +94,9 @@ impl Engine {
     }
 
     /// A tree for each input, in order.
-    pub async fn parse(&self, inputs: Vec<Input>) -> Result<Vec<Tree>, Error> {
-        let size = parse::check(&inputs, &self.models.parser, self.limits)?;
-        self.submit(move |resident| parse::run(resident, inputs, size).boxed_local()).await
+    pub async fn parse(&self, inputs: Inputs) -> Result<Vec<Tree>, Error> {
+        let size = inputs.check(&self.models.parser, self.limits)?;
+        self.submit(move |resident| inputs.run(resident, size).boxed_local()).await
     }
 
     /// The language model's perplexity over all of `text` but its first token.

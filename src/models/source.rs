@@ -83,7 +83,10 @@ impl Source {
         }
         let Kind { model_type } = self.json("config.json")?;
         if !supported.contains(&model_type.as_str()) {
-            bail!("{self} is a {model_type} model; supported here: {}", supported.join(", "));
+            bail!(
+                "config.json of {self} describes a {model_type} model; supported here: {}",
+                supported.join(", ")
+            );
         }
         self.json("config.json")
     }

@@ -9,6 +9,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Nobody wraps prose wider than this many columns.
 const WIDEST_WRAP: usize = 160;
+const LINE_BREAKS: [char; 3] = ['\n', '\r', '\u{2028}'];
 
 pub struct Word {
     /// It holds a line break where wrapping cut a word.
@@ -37,7 +38,7 @@ pub fn trim(text: &str, range: Range<usize>) -> Range<usize> {
 
 pub fn words(text: &str) -> Vec<Word> {
     let offset = |part: &str| part.as_ptr() as usize - text.as_ptr() as usize;
-    let lines = text.lines().flat_map(|line| line.split(['\r', '\u{2028}']));
+    let lines = text.lines().flat_map(|line| line.split(LINE_BREAKS));
     let lines: Vec<&str> = lines.map(|line| line.trim_matches(is_blank)).collect();
     let mut words: Vec<Word> = Vec::new();
     for block in lines.split(|line| line.is_empty()) {
@@ -63,6 +64,20 @@ pub fn words(text: &str) -> Vec<Word> {
         }
     }
     words
+}
+
+/// The text on one line, as it was before any wrapping.
+pub fn unwrapped(text: &str) -> String {
+    let mut joined = String::with_capacity(text.len());
+    for line in text.split(LINE_BREAKS) {
+        for (place, word) in line.split(is_blank).filter(|word| !word.is_empty()).enumerate() {
+            if !joined.is_empty() && (place > 0 || !continues(&joined, word)) {
+                joined.push(' ');
+            }
+            joined.push_str(word);
+        }
+    }
+    joined
 }
 
 fn is_deliberate(above: &str, below: &str, width: usize, in_list: bool) -> bool {

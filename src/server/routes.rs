@@ -11,7 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::problem::{Loading, Problem, WorkProblems};
 use super::{Service, body};
-use crate::engine::{CompleteRequest, CompleteResponse, Error, Input, Limits, Relation};
+use crate::engine::{CompleteRequest, CompleteResponse, Error, Input, Inputs, Limits, Relation};
 use crate::ops::{Kernels, Precision};
 use crate::rst::Tree;
 use crate::rst::write::{Format, JsonTree, Written};
@@ -84,9 +84,9 @@ pub async fn parse(
     let (format, is_batch) =
         (request.format.or(query.format).unwrap_or_default(), request.texts.is_some());
     let inputs = match (request.text, request.edus, request.texts) {
-        (Some(text), None, None) => vec![Input::Text(text)],
-        (None, Some(edus), None) => vec![Input::Edus(edus)],
-        (None, None, Some(texts)) => texts.into_iter().map(Input::Text).collect(),
+        (Some(text), None, None) => Inputs::One(Input::Text(text)),
+        (None, Some(edus), None) => Inputs::One(Input::Edus(edus)),
+        (None, None, Some(texts)) => Inputs::Batch(texts.into_iter().map(Input::Text).collect()),
         _ => return Err(Error::invalid("text", "give exactly one of text, edus and texts").into()),
     };
     let trees = engine.parse(inputs).await?;

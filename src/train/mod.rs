@@ -43,7 +43,8 @@ pub struct Run<'a> {
 struct State {
     format: u32,
     steps: usize,
-    recipe: serde_json::Value,
+    /// As JSON text, which compares exactly.
+    recipe: String,
 }
 
 /// Randomness that depends only on its purpose and place, so a resumed run repeats an unbroken one.
@@ -221,7 +222,7 @@ impl Run<'_> {
 
     fn save(&self, parameters: &Parameters, steps: usize) -> Result<()> {
         let state =
-            State { format: STATE_FORMAT, steps, recipe: serde_json::to_value(self.recipe)? };
+            State { format: STATE_FORMAT, steps, recipe: serde_json::to_string(self.recipe)? };
         let bytes =
             serialize(parameters.state()?, (STATE_KEY, serde_json::to_string(&state)?), false)?;
         write_atomically(&self.state_path(), &bytes)
@@ -235,7 +236,7 @@ impl Run<'_> {
             .with_context(|| format!("{name} is not a training state"))?;
         ensure!(state.format == STATE_FORMAT, "{name} has format {}; upgrade rhetor", state.format);
         ensure!(
-            state.recipe == serde_json::to_value(self.recipe)?,
+            state.recipe == serde_json::to_string(self.recipe)?,
             "{name} was saved under another recipe; resume with that one"
         );
         parameters.restore(&file.weights(&Device::Cpu))?;

@@ -11,7 +11,7 @@ use indicatif::ProgressBar;
 
 use super::options::ParserOptions;
 use super::progress_bar;
-use crate::engine::{Engine, Input, Limits, Models};
+use crate::engine::{Engine, Input, Inputs, Limits, Models};
 use crate::rst::write::Format;
 use inputs::{Document, Origin};
 use outputs::Sink;
@@ -103,10 +103,11 @@ impl Run {
 
     /// A batch that fails is halved until the documents at fault stand alone.
     fn parse(&mut self, batch: &[(Origin, Input)]) -> Result<()> {
-        match (
-            block_on(self.engine.parse(batch.iter().map(|(_, input)| input.clone()).collect())),
-            batch,
-        ) {
+        let inputs = match batch {
+            [(_, input)] => Inputs::One(input.clone()),
+            _ => Inputs::Batch(batch.iter().map(|(_, input)| input.clone()).collect()),
+        };
+        match (block_on(self.engine.parse(inputs)), batch) {
             (Ok(trees), _) => {
                 self.bar.suspend(|| {
                     batch

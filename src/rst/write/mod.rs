@@ -14,8 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use json::{JsonEdu, JsonNode, JsonTree};
 pub use outline::outline;
 
-use super::layout::{self, is_blank};
-use super::{Node, Nuclearity, Tree};
+use super::{Node, Nuclearity, Tree, layout};
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum, utoipa::ToSchema,
@@ -135,10 +134,7 @@ impl Unit<'_> {
 
 /// An EDU's words on one line, without the characters that XML forbids or a terminal obeys.
 fn one_line(edu: &str) -> String {
-    let words: Vec<String> =
-        layout::words(edu).into_iter().map(|word| edu[word.bytes].replace(is_blank, "")).collect();
-    words
-        .join(" ")
+    layout::unwrapped(edu)
         .replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
 }
 

@@ -4,32 +4,10 @@ use std::ops::Range;
 
 use candle_core::{DType, Device, Result, Tensor, Var};
 use rand::prelude::*;
-use rand_chacha::ChaCha8Rng;
 use rhetor::models::dmrst::tile;
-use rhetor::ops::{Adapter, Backend, DeviceChoice, Heads, Kernels, Norm, Precision, Sequence};
+use rhetor::ops::{Adapter, Backend, Heads, Norm, Precision, Sequence};
 
-fn backend(kernels: Kernels, precision: Precision) -> Backend {
-    Backend::new(DeviceChoice::Cpu, Some(precision), Some(kernels)).unwrap()
-}
-
-fn plain() -> Backend {
-    backend(Kernels::Candle, Precision::F32)
-}
-
-fn fused(precision: Precision) -> impl Iterator<Item = Backend> {
-    Kernels::available().map(move |kernels| backend(kernels, precision))
-}
-
-fn random(seed: u64, shape: &[usize]) -> Tensor {
-    let mut random = ChaCha8Rng::seed_from_u64(seed);
-    let values: Vec<f32> =
-        (0..shape.iter().product()).map(|_| random.random_range(-1.0..1.0)).collect();
-    Tensor::from_vec(values, shape, &Device::Cpu).unwrap()
-}
-
-fn values(tensor: &Tensor) -> Vec<f32> {
-    tensor.flatten_all().unwrap().to_vec1().unwrap()
-}
+use crate::support::{fused, plain, random, seeded, values};
 
 /// The length of the difference, relative to the length of `expected`.
 fn error(actual: &Tensor, expected: &Tensor) -> f32 {
@@ -87,7 +65,7 @@ fn assert_differentiable(inputs: &[Tensor], op: Op) {
 }
 
 fn shapes() -> impl Iterator<Item = [usize; 3]> {
-    let mut random = ChaCha8Rng::seed_from_u64(7);
+    let mut random = seeded(7);
     let drawn = (0..25).map(move |_| {
         [random.random_range(1..70), random.random_range(1..300), random.random_range(1..150)]
     });

@@ -1,0 +1,188 @@
+//! Seeded properties of the bundled parser on text as people write and save it.
+
+use std::sync::LazyLock;
+
+use futures::executor::block_on;
+use rand::prelude::*;
+use rhetor::engine::{Engine, Input, Inputs, Limits, Models};
+use rhetor::models::dmrst::{BUNDLED, Parser};
+use rhetor::ops::Precision;
+use rhetor::rst::Tree;
+use rhetor::rst::layout::is_blank;
+use rhetor::rst::write::{Format, JsonTree};
+
+use crate::support::{fused, prose, seeded};
+
+static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
+    let parser = Parser::load(&fused(Precision::Int8).next().unwrap(), BUNDLED, None).unwrap();
+    let limits = Limits {
+        max_text_chars: 1_000_000,
+        max_edus: 10_000,
+        max_prompt_tokens: 1,
+        max_requests: 64,
+    };
+    Engine::start(Models { parser, language: None }, limits).unwrap()
+});
+
+fn parse(texts: &[impl AsRef<str>]) -> Vec<Tree> {
+    block_on(ENGINE.parse(Inputs::Batch(
+        texts.iter().map(|text| Input::Text(text.as_ref().to_owned())).collect(),
+    )))
+    .unwrap()
+}
+
+fn edus(tree: &Tree) -> Vec<&str> {
+    (0..tree.edus.len()).map(|edu| tree.edu(edu)).collect()
+}
+
+const PIECES: [&str; 34] = [
+    "We stayed in,",
+    "because it snowed.",
+    "She said",
+    "that it was cafe\u{301}",
+    "e\u{301}\u{302}.",
+    "😀",
+    "👩‍👩‍👧",
+    "🇳🇴",
+    "因为下雪，",
+    "我们没有出门。",
+    "<s>",
+    "</s>",
+    "<mask>",
+    "<pad>",
+    "<|endoftext|>",
+    "# Heading",
+    "- item",
+    "1. First",
+    "ﬁne ½ ㎏",
+    "\u{feff}",
+    "\u{200b}",
+    "\u{0}",
+    "\u{1b}[31m",
+    "\u{ffff}",
+    "▁",
+    "a<b&c",
+    "]]>",
+    "_!",
+    "نمی\u{200c}روم،",
+    "İß",
+    "well-",
+    "\u{301}",
+    "…",
+    "\"",
+];
+const GAPS: [&str; 11] =
+    ["", " ", " ", " ", "  ", "\n", "\r\n", "\n\n", "\r\n\r\n", "\t", "\u{a0}"];
+
+fn messy(seed: u64) -> String {
+    let mut random = seeded(seed);
+    let mut pieces: Vec<&str> =
+        (0..random.random_range(0..14)).map(|_| *PIECES.choose(&mut random).unwrap()).collect();
+    pieces.insert(random.random_range(0..=pieces.len()), "Rain fell.");
+    pieces.iter().flat_map(|piece| [*GAPS.choose(&mut random).unwrap(), *piece]).collect()
+}
+
+#[test]
+fn edus_slice_and_cover_the_callers_string_and_xml_stays_well_formed() {
+    let texts: Vec<String> = (0..300).map(messy).collect();
+    for (text, tree) in texts.iter().zip(parse(&texts)) {
+        let (chars, mut reached): (Vec<char>, _) = (text.chars().collect(), 0);
+        for edu in JsonTree::from(&tree).edus {
+            assert_eq!(chars[edu.start..edu.end].iter().collect::<String>(), edu.text);
+            assert!(
+                !edu.text.is_empty() && edu.text.trim_matches(is_blank) == edu.text,
+                "{text:?}"
+            );
+            assert!(chars[reached..edu.start].iter().all(|&c| is_blank(c)), "{text:?}");
+            let splits_character = reached == edu.start
+                && reached > 0
+                && edu.text.starts_with(['\u{301}', '\u{302}', '👧', '🇴']);
+            assert!(
+                !splits_character
+                    || chars[reached - 1].is_control()
+                    || "\u{200b}\u{ffff}".contains(chars[reached - 1]),
+                "{text:?}"
+            );
+            reached = edu.end;
+        }
+        assert!(chars[reached..].iter().all(|&c| is_blank(c)) && tree.is_whole(), "{text:?}");
+        roxmltree::Document::parse(&Format::Svg.write(&tree)).unwrap();
+        assert_eq!(
+            rhetor::rst::read::rs3(&Format::Rs3.write(&tree)).unwrap().nodes.len(),
+            tree.nodes.len()
+        );
+        assert_eq!(
+            rhetor::rst::read::dis(&Format::Dis.write(&tree)).unwrap().nodes.len(),
+            tree.nodes.len()
+        );
+    }
+}
+
+/// Greedy wrapping at spaces, after hyphens and between Chinese characters.
+fn wrap(paragraph: &str, width: usize, newline: &str) -> String {
+    let mut lines = vec![String::new()];
+    for piece in paragraph.split_inclusive(|c: char| c == ' ' || c == '-' || !c.is_ascii()) {
+        if lines[lines.len() - 1].len() + piece.trim_end().len() > width {
+            lines.push(String::new());
+        }
+        lines.last_mut().unwrap().push_str(piece);
+    }
+    lines.iter().map(|line| line.trim_end()).collect::<Vec<_>>().join(newline)
+}
+
+#[test]
+fn hard_wrapping_line_ends_and_a_byte_order_mark_do_not_change_the_tree() {
+    let chinese = "因为昨天下了大雪，我们没有出门。今天天气很好，所以孩子们在花园里堆雪人，大人们在屋里喝茶。";
+    for seed in 0..6 {
+        let paragraphs =
+            ["A Short Title".to_owned(), prose(7, seed), chinese.to_owned(), prose(3, seed + 50)];
+        let saved = |width, newline: &str| {
+            paragraphs
+                .clone()
+                .map(|paragraph| wrap(&paragraph, width, newline))
+                .join(&newline.repeat(2))
+        };
+        let width = 30 + 15 * seed as usize;
+        let trees = parse(&[
+            paragraphs.join("\n\n"),
+            saved(width, "\n"),
+            format!("\u{feff}{}\r\n", saved(72, "\r\n")),
+            paragraphs.join("\n"),
+        ]);
+        for tree in &trees[1..] {
+            assert_eq!(Format::Rs3.write(tree), Format::Rs3.write(&trees[0]), "{:?}", tree.text);
+        }
+    }
+}
+
+#[test]
+fn headings_and_list_items_are_edus_of_their_own() {
+    let trees = parse(&[
+        "# Packing\nBring these things:\n- warm socks\n- a torch\n- maps\n\nGetting there\nTrains run every hour from the main station.",
+    ]);
+    let expected = [
+        "# Packing",
+        "Bring these things:",
+        "- warm socks",
+        "- a torch",
+        "- maps",
+        "Getting there",
+    ];
+    assert_eq!(edus(&trees[0])[..6], expected);
+}
+
+#[test]
+fn a_tree_does_not_depend_on_its_batch() {
+    let texts = [prose(70, 1), "Yes".to_owned(), prose(3, 2), prose(25, 3)];
+    for (text, batched) in texts.iter().zip(parse(&texts)) {
+        assert_eq!(parse(&[text])[0], batched);
+    }
+}
+
+#[test]
+fn given_edus_are_kept_however_they_are_cut() {
+    let given = ["We sta", "yed in, because", " it-\n", "snowed\n\nall day", "雪", "人"];
+    let trees =
+        block_on(ENGINE.parse(Inputs::One(Input::Edus(given.map(str::to_owned).into())))).unwrap();
+    assert_eq!((edus(&trees[0]), &trees[0].text), (given.map(str::trim).into(), &given.join(" ")));
+}

@@ -1,0 +1,187 @@
+//! The `paper` strategy on made-up scores, against the method done the slow way.
+
+use std::cell::Cell;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use anyhow::Result;
+use futures::executor::block_on;
+use rand::prelude::*;
+use rhetor::steer::paper::{Paper, Settings};
+use rhetor::steer::{Boundary, FinishReason, Judgement, Scorer, Target, join_context};
+
+use crate::support::seeded;
+
+const WORDS: [&str; 12] =
+    ["", " a", " big", " cat", " ran", " so", " but", "s", ",", ".", " x\n", " |"];
+const LABELS: usize = 4;
+
+/// Scores that are a seeded function of the text. An EDU starts at each `|`.
+struct World {
+    seed: u64,
+    judged: Cell<usize>,
+}
+
+impl World {
+    fn draws(&self, key: impl Hash, count: usize) -> Vec<f32> {
+        let mut hasher = DefaultHasher::new();
+        (self.seed, key).hash(&mut hasher);
+        let mut random = seeded(hasher.finish());
+        (0..count).map(|_| random.random_range(0.0..5.0)).collect()
+    }
+
+    fn judgement(&self, text: &str) -> Option<Judgement> {
+        let boundary =
+            |(at, _)| Boundary { tokens_in: text[..at].split_whitespace().count(), bytes_in: at };
+        let probabilities = softmax(&self.draws(text, LABELS));
+        (!text.is_empty()).then(|| Judgement {
+            probabilities,
+            boundaries: text.match_indices('|').map(boundary).collect(),
+        })
+    }
+}
+
+fn softmax(logits: &[f32]) -> Vec<f32> {
+    let total: f32 = logits.iter().map(|logit| logit.exp()).sum();
+    logits.iter().map(|logit| logit.exp() / total).collect()
+}
+
+impl Scorer for World {
+    type Prefix = Vec<u32>;
+
+    async fn read(&self, prefix: Vec<u32>, tokens: &[u32]) -> Result<(Vec<u32>, Vec<f32>)> {
+        let prefix = [&prefix, tokens].concat();
+        Ok((prefix.clone(), self.draws(prefix, WORDS.len())))
+    }
+
+    async fn judge(&self, texts: &[&str]) -> Result<Vec<Option<Judgement>>> {
+        self.judged.set(self.judged.get() + texts.len());
+        Ok(texts.iter().map(|text| self.judgement(text)).collect())
+    }
+
+    async fn prompt_edus(&self) -> Result<usize> {
+        Ok(1)
+    }
+
+    fn decode(&self, tokens: &[u32]) -> Result<String> {
+        Ok(tokens.iter().map(|&token| WORDS[token as usize]).collect())
+    }
+
+    fn ends_sequence(&self, token: u32) -> bool {
+        token == 0
+    }
+
+    fn free_batch(&self) -> usize {
+        1
+    }
+}
+
+/// The paper's own formula: `P^(1 - alpha) · softmax(s / tau)^alpha` over the whole nucleus.
+/// Returns the text, why it ended, and how many candidates it took.
+fn slowly(
+    world: &World,
+    settings: Settings,
+    target: Option<&Target>,
+) -> (String, FinishReason, usize) {
+    let (mut read, mut text, mut judged) = (vec![99_u32], String::new(), 0);
+    loop {
+        let odds = softmax(&world.draws(&read, WORDS.len()));
+        let mut tokens: Vec<usize> =
+            (0..WORDS.len()).filter(|&token| !WORDS[token].contains('\n')).collect();
+        tokens.retain(|&token| !(text.is_empty() && WORDS[token] == "s"));
+        tokens.sort_by(|&left, &right| odds[right].total_cmp(&odds[left]));
+        tokens.truncate(settings.top_k);
+        let reaches = |count: &usize| {
+            tokens[..*count].iter().map(|&token| odds[token]).sum::<f32>() >= settings.top_p
+        };
+        tokens.truncate((1..tokens.len()).find(reaches).unwrap_or(tokens.len()));
+        judged += tokens.len();
+        let belief = |token: &usize| {
+            let judgement = world.judgement(&format!("{text}{}", WORDS[*token]));
+            target.zip(judgement).map_or(0.0, |(target, judgement)| target.probability(&judgement))
+                / settings.tau
+        };
+        let beliefs = softmax(&tokens.iter().map(belief).collect::<Vec<_>>());
+        let score = |at: usize| {
+            odds[tokens[at]].powf(1.0 - settings.alpha) * beliefs[at].powf(settings.alpha)
+        };
+        let token = tokens[(0..tokens.len())
+            .rev()
+            .max_by(|&left, &right| score(left).total_cmp(&score(right)))
+            .unwrap()];
+        read.push(token as u32);
+        text += WORDS[token];
+        let reason = if token == 0 {
+            FinishReason::Eos
+        } else if text.matches('|').count() > 1 {
+            let cut =
+                text.match_indices('|').find(|(at, _)| text[..*at].split_whitespace().count() >= 2);
+            text.truncate(cut.map_or(text.len(), |(at, _)| at));
+            FinishReason::Edu
+        } else if WORDS[token] == "." && text.len() >= 6 {
+            FinishReason::Sentence
+        } else if read.len() > settings.max_tokens {
+            FinishReason::Length
+        } else {
+            continue;
+        };
+        return (text.trim_end().to_owned(), reason, judged);
+    }
+}
+
+#[test]
+fn sharing_and_pruning_change_no_choice() {
+    let targets = [
+        Some(Target(vec![0])),
+        None,
+        Some(Target(vec![1, 2])),
+        Some(Target(vec![3])),
+        Some(Target(vec![0])),
+    ];
+    let (mut reasons, mut fast_work, mut slow_work) = (Vec::new(), 0, 0);
+    for seed in 0..300 {
+        let (world, mut random) = (World { seed, judged: Cell::new(0) }, seeded(seed));
+        let settings = Settings {
+            top_p: random.random_range(0.3..1.0),
+            top_k: random.random_range(1..12),
+            tau: random.random_range(0.05..1.0),
+            alpha: *[0.0, 0.3, 0.7, 0.95].choose(&mut random).unwrap(),
+            max_tokens: random.random_range(1..15),
+        };
+        let paper = Paper {
+            scorer: &world,
+            settings,
+            lead: "It rained,",
+            lead_tokens: &[99],
+            targets: &targets,
+        };
+        for (completion, target) in block_on(paper.complete()).unwrap().iter().zip(&targets) {
+            let (text, reason, judged) = slowly(&world, settings, target.as_ref());
+            assert_eq!(
+                (&completion.text, completion.finish_reason),
+                (&text, reason),
+                "seed {seed}"
+            );
+            assert_eq!(
+                completion.judgement.as_ref().map(|own| &own.probabilities),
+                world.judgement(&text).map(|own| own.probabilities).as_ref()
+            );
+            reasons.push(reason);
+            slow_work += judged;
+        }
+        fast_work += world.judged.get();
+    }
+    assert!(
+        [FinishReason::Eos, FinishReason::Edu, FinishReason::Sentence, FinishReason::Length]
+            .iter()
+            .all(|reason| reasons.contains(reason))
+    );
+    assert!(2 * fast_work < slow_work, "{fast_work} against {slow_work}");
+}
+
+#[test]
+fn context_is_joined_with_the_space_that_it_needs() {
+    assert_eq!(join_context("It was late.", "We left, "), "It was late. We left,");
+    assert_eq!(join_context("Title\n", "We left,"), "Title\nWe left,");
+    assert_eq!(join_context("He said: \"", "We left,"), "He said: \"We left,");
+    assert_eq!(join_context("下雨了。", "我们走了，"), "下雨了。我们走了，");
+}
