@@ -4,17 +4,16 @@ Flags that this script does not know go to `rhetor serve`.
 """
 
 import argparse
-import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import torch
-from pytorch_method import Method
+from pytorch_method import Method, Mode
 from pytorch_parser import Parser
 from service import BINARY, ROOT, Service
 
@@ -60,40 +59,42 @@ def disagreements(service: Service, prompts: list[str]) -> int:
     return wrong
 
 
-def seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
-
-
 def report_times(service: Service, prompts: list[str], clients: int) -> None:
     method = pytorch_twin(service, torch.bfloat16)
-    runners: dict[str, Callable[[str, str], object]] = {
-        "PyTorch peer": partial(method.complete, "batched"),
-        "PyTorch peer with the bound": partial(method.complete, "bounded"),
-        "rhetor": partial(complete, service),
-    }
     cases = [(prompt, relation) for prompt in prompts for relation in RELATIONS]
-    times: dict[str, list[float]] = {name: [] for name in runners}
-    for name, run in runners.items():
-        # PyTorch prepares a kernel for each new shape, so the first prompts are run once untimed.
-        for case in cases[: len(RELATIONS)]:
-            run(*case)
-        times[name] = [seconds(partial(run, *case)) for case in cases]
-    times["rhetor, seven relations a request"] = [
-        seconds(partial(complete, service, prompt, RELATIONS)) / len(RELATIONS)
-        for prompt in prompts
-    ]
-    with ThreadPoolExecutor(clients) as pool:
-        total = seconds(lambda: list(pool.map(lambda case: complete(service, *case), cases)))
-    times[f"rhetor, {clients} clients"] = [total / len(cases)]
 
-    peer = statistics.mean(times["PyTorch peer"])
-    print(f"{len(cases)} completions\n| Runner | Seconds each | Speed |\n|---|--:|--:|")
-    for name, values in times.items():
-        mean = statistics.mean(values)
-        print(f"| {name} | {mean:.3f} | {peer / mean:.1f}x |")
+    def peer(mode: Mode) -> Iterable[int]:
+        return (method.complete(mode, *case).tokens for case in cases)
+
+    def ours(case: tuple[str, str | list[str]]) -> int:
+        return int(complete(service, *case)["usage"]["completion_tokens"])
+
+    with ThreadPoolExecutor(clients) as pool:
+        runners: dict[str, Callable[[], Iterable[int]]] = {
+            "PyTorch peer": lambda: peer("batched"),
+            "PyTorch peer with the bound": lambda: peer("bounded"),
+            "rhetor": lambda: map(ours, cases),
+            "rhetor, seven relations a request": lambda: (ours((p, RELATIONS)) for p in prompts),
+            f"rhetor, {clients} clients": lambda: pool.map(ours, cases),
+        }
+        # PyTorch prepares a kernel for each new shape, so one prompt is first run untimed.
+        for run in list(runners.values())[:3]:
+            list(islice(run(), len(RELATIONS)))
+        print(f"{len(cases)} completions")
+        print("| Runner | Seconds each | Tokens each | Speed |\n|---|--:|--:|--:|")
+        baseline = None
+        for name, run in runners.items():
+            started = time.perf_counter()
+            tokens = sum(run()) / len(cases)
+            each = (time.perf_counter() - started) / len(cases)
+            baseline = baseline or each
+            print(f"| {name} | {each:.3f} | {tokens:.1f} | {baseline / each:.1f}x |", flush=True)
     print(f"Ready in {service.ready_seconds:.1f} s; peak {service.peak_megabytes():.0f} MB")
+
+
+def read_prompts(path: Path) -> list[str]:
+    lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
+    return [line.rstrip(".,") + "," for line in lines if line]
 
 
 def main() -> None:
@@ -104,8 +105,7 @@ def main() -> None:
     parser.add_argument("--clients", type=int, default=16)
     parser.add_argument("--binary", type=Path, default=BINARY)
     options, flags = parser.parse_known_args()
-    lines = [line.strip() for line in options.prompts.read_text("utf-8-sig").splitlines()]
-    prompts = [line.rstrip(".,") + "," for line in lines if line]
+    prompts = read_prompts(options.prompts)
     prompts = prompts[:: max(1, len(prompts) // options.count)][: options.count]
     if options.measure == "time":
         with Service(*flags, binary=options.binary) as service:

@@ -45,6 +45,11 @@ class Service:
     def json(self, path: str, body: dict[str, Any] | None = None) -> Any:
         return json.loads(self.call(path, body))
 
+    def time_parse(self, text: str) -> float:
+        started = time.perf_counter()
+        self.call("/parse", {"text": text})
+        return time.perf_counter() - started
+
     def peak_megabytes(self) -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
