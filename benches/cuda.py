@@ -1,7 +1,7 @@
 """Checks a CUDA build against its own CPU path and times it beside the PyTorch peer on the GPU.
 
 It needs no network: the models have the default shapes and random weights. `--models` is a folder
-with `encoder/` and `model/`, each holding the default model's config.json and tokenizer.json.
+with `encoder/` and `model/`, each holding the default model's config.json and tokenizer*.json.
 """
 
 import argparse
@@ -19,7 +19,8 @@ from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 def random_model(description: Path, loader: Any, folder: Path) -> str:
     torch.manual_seed(0)
     loader.from_config(AutoConfig.from_pretrained(description)).save_pretrained(folder)
-    shutil.copy(description / "tokenizer.json", folder)
+    for file in description.glob("tokenizer*.json"):
+        shutil.copy(file, folder)
     return str(folder)
 
 

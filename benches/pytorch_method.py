@@ -78,8 +78,11 @@ class Method:
         hopeful = sum(candidate.score(1) > to_beat for candidate in candidates[1:])
         return first + (self.parser.read(texts[1 : 1 + hopeful], split) if hopeful else [])
 
-    @torch.inference_mode()
     def complete(self, mode: Mode, prompt: str, relation: str) -> Completion:
+        with torch.inference_mode():
+            return self.generate(mode, prompt, relation)
+
+    def generate(self, mode: Mode, prompt: str, relation: str) -> Completion:
         label, split = self.parser.labels.index(relation), self.parser.count(prompt)
         own = self.parser.read([prompt], 1)[0]
         prompt_edus = 1 + len(own.boundaries if own else [])

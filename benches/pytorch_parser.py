@@ -77,7 +77,6 @@ class Parser:
     def linear(self, name: str, x: Tensor) -> Tensor:
         return F.linear(x, self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias"))
 
-    @torch.inference_mode()
     def read(self, texts: list[str], split: int) -> list[Reading | None]:
         """Each text as two EDUs, the first of `split` tokens; None where it has no more."""
         batch = self.tokenizer(

@@ -9,13 +9,11 @@ use super::{Error, Limits, Models, relations};
 use crate::models::dmrst::argmax;
 use crate::rst::layout::is_blank;
 use crate::steer::paper::{Paper, Settings};
-use crate::steer::{Completion, FinishReason, Target, join_context};
+use crate::steer::{Completion, FinishReason, Lead, Target};
 
 const MAX_RELATIONS: usize = 64;
 const MAX_TOP_K: usize = 1000;
 const MAX_TOKENS: usize = 128;
-/// A prompt with more characters than this for each allowed token is refused untokenised.
-const CHARS_PER_TOKEN: usize = 16;
 
 const DEFAULTS: Settings =
     Settings { top_p: 0.75, top_k: 100, tau: 0.1, alpha: 0.7, max_tokens: 30 };
@@ -117,7 +115,7 @@ pub struct Usage {
 /// A request whose cheap checks have passed.
 pub struct Checked {
     prompt: String,
-    lead: String,
+    lead: Lead,
     names: Vec<Option<String>>,
     targets: Vec<Option<Target>>,
     settings: Settings,
@@ -132,10 +130,10 @@ impl CompleteRequest {
             "prompt",
             "is empty; give the text to continue",
         )?;
-        let lead = join_context(self.context.as_deref().unwrap_or_default(), &self.prompt);
-        let longest = CHARS_PER_TOKEN * limits.max_prompt_tokens as usize;
+        let lead = Lead::new(self.context.as_deref().unwrap_or_default(), &self.prompt);
+        let longest = limits.max_prompt_chars();
         Error::unless(
-            lead.chars().count() <= longest,
+            lead.text.chars().count() <= longest,
             "prompt",
             format_args!("with its context it has over {longest} characters; shorten them"),
         )?;
@@ -198,9 +196,9 @@ impl CompleteRequest {
 impl Checked {
     pub(super) async fn run(self, resident: &Resident<'_>) -> Result<CompleteResponse, Error> {
         let language = resident.models.language()?;
-        let lead_tokens = language.encode(&self.lead)?;
+        let lead_tokens = language.encode(&self.lead.text)?;
         // The prompt as the language model has it, so that its continuations join on directly.
-        let prompt = &join_context("", &self.prompt);
+        let prompt = &Lead::new("", &self.prompt).text;
         let scorer = Session::new(resident, prompt)?;
         Error::unless(
             scorer.prompt_length() > 0 && !lead_tokens.is_empty(),

@@ -44,6 +44,19 @@ pub struct Limits {
     pub max_requests: u32,
 }
 
+impl Limits {
+    /// A longer prompt is refused without being tokenised.
+    pub fn max_prompt_chars(self) -> usize {
+        16 * self.max_prompt_tokens as usize
+    }
+
+    /// The most bytes that a request with `chars` characters of text can need. JSON may spell one
+    /// character as two six-byte escapes.
+    pub fn bytes_for(chars: usize) -> usize {
+        12 * chars + (1 << 16)
+    }
+}
+
 pub struct Models {
     pub parser: Parser,
     /// Without one, the engine only parses.

@@ -69,9 +69,11 @@ impl Budget {
         Self { size, left: Semaphore::new(size as usize) }
     }
 
-    /// Waits for `amount`. A request for more than there is runs alone.
+    /// Waits for `amount`. A request for more than there is runs alone, and a very small one never
+    /// waits behind a large one.
     pub async fn take(&self, amount: usize) -> Result<SemaphorePermit<'_>> {
-        Ok(self.left.acquire_many(amount.min(self.size as usize) as u32).await?)
+        let amount = amount.min(self.size as usize) as u32;
+        Ok(self.left.acquire_many(if amount <= self.size / 128 { 0 } else { amount }).await?)
     }
 }
 

@@ -11,6 +11,10 @@ use crate::models::dmrst::{Pair, Reader, Tokens};
 use crate::models::{LanguageModel, Prefix};
 use crate::steer::{Boundary, Judgement, Scorer};
 
+const PASSES_PER_TURN: usize = 2;
+/// In parser tokens.
+const TYPICAL_CONTINUATION: usize = 8;
+
 /// One request's view of the models. It judges each text once.
 pub struct Session<'a> {
     resident: &'a Resident<'a>,
@@ -43,6 +47,38 @@ impl<'a> Session<'a> {
     pub fn texts_judged(&self) -> usize {
         self.judged.borrow().len()
     }
+
+    fn texts_per_pass(&self) -> usize {
+        (self.resident.models.parser.pass_tokens() / (self.prompt_length() + TYPICAL_CONTINUATION))
+            .max(1)
+    }
+
+    async fn judge_fresh(&self, texts: &[&str]) -> Result<()> {
+        let (split, mut asked, mut pairs) = (self.prompt_length(), Vec::new(), Vec::new());
+        for &text in texts {
+            let tokens = self.reader.borrow_mut().read(&[self.prompt, text].concat(), &[])?;
+            if tokens.len() > split {
+                asked.push((text, tokens.starts[split..].to_vec()));
+                pairs.push(Pair { tokens, split, incremental: false });
+            }
+        }
+        for ((text, starts), verdict) in asked.into_iter().zip(self.resident.judge(pairs).await?) {
+            let boundaries = verdict.edu_starts.iter().map(|token| {
+                let start =
+                    token.checked_sub(split).and_then(|inside| starts[inside]).unwrap_or_default();
+                Boundary {
+                    tokens_in: token.saturating_sub(split),
+                    bytes_in: start.saturating_sub(self.prompt.len()),
+                }
+            });
+            let judgement = Judgement {
+                boundaries: boundaries.collect(),
+                probabilities: verdict.probabilities,
+            };
+            self.judged.borrow_mut().insert(text.to_owned(), judgement);
+        }
+        Ok(())
+    }
 }
 
 impl Scorer for Session<'_> {
@@ -53,28 +89,19 @@ impl Scorer for Session<'_> {
     }
 
     async fn judge(&self, texts: &[&str]) -> Result<Vec<Option<Judgement>>> {
-        let split = self.prompt_tokens.len();
-        let (mut fresh, mut pairs) = (Vec::new(), Vec::new());
-        for &text in texts.iter().filter(|text| !self.judged.borrow().contains_key(**text)) {
-            let tokens = self.reader.borrow_mut().read(&[self.prompt, text].concat(), &[])?;
-            if tokens.len() > split {
-                fresh.push((text, tokens.starts.clone()));
-                pairs.push(Pair { tokens, split, incremental: false });
+        let fresh: Vec<&str> = texts
+            .iter()
+            .copied()
+            .filter(|text| !self.judged.borrow().contains_key(*text))
+            .collect();
+        // However many candidates there are, other requests wait for no more than a few passes.
+        for (index, slice) in fresh.chunks(PASSES_PER_TURN * self.texts_per_pass()).enumerate() {
+            if index > 0 {
+                self.resident.take_turn().await?;
             }
+            self.judge_fresh(slice).await?;
         }
-        let verdicts = self.resident.judge(pairs).await?;
-        let mut judged = self.judged.borrow_mut();
-        for ((text, starts), verdict) in fresh.into_iter().zip(verdicts) {
-            let boundary = |&token: &usize| Boundary {
-                tokens_in: token.saturating_sub(split),
-                bytes_in: starts[token].unwrap_or_default().saturating_sub(self.prompt.len()),
-            };
-            let boundaries = verdict.edu_starts.iter().map(boundary).collect();
-            judged.insert(
-                text.to_owned(),
-                Judgement { probabilities: verdict.probabilities, boundaries },
-            );
-        }
+        let judged = self.judged.borrow();
         Ok(texts.iter().map(|text| judged.get(*text).cloned()).collect())
     }
 
@@ -95,6 +122,6 @@ impl Scorer for Session<'_> {
     }
 
     fn free_batch(&self) -> usize {
-        (self.resident.models.parser.pass_tokens() / 8 / (self.prompt_tokens.len() + 8)).max(1)
+        (self.texts_per_pass() / 8).max(1)
     }
 }

@@ -1,7 +1,7 @@
 //! Where, and in what number format, the operations run.
 
 use anyhow::{Context, Result, bail};
-use candle_core::Device;
+use candle_core::{DType, Device, Tensor};
 use clap::ValueEnum;
 use fearless_simd::Level;
 use serde::Serialize;
@@ -98,12 +98,14 @@ impl Backend {
         }
         let fastest = match level {
             Some(_) => Precision::Int8,
-            None if on_gpu => Precision::Bf16,
+            None if on_gpu && has_bf16(&device) => Precision::Bf16,
             None => Precision::F32,
         };
         let precision = precision.unwrap_or(fastest);
         if precision != fastest && precision != Precision::F32 {
-            bail!("int8 needs the fused CPU kernels and bf16 needs a GPU; leave --precision out");
+            bail!(
+                "int8 needs the fused CPU kernels and bf16 needs an Ampere or later GPU; leave --precision out"
+            );
         }
         Ok(Self { device, precision, kernels, level })
     }
@@ -126,9 +128,21 @@ impl Backend {
     }
 }
 
+/// GPUs before Ampere have not.
+fn has_bf16(device: &Device) -> bool {
+    Tensor::ones(1, DType::F32, device).and_then(|one| one.to_dtype(DType::BF16)).is_ok()
+}
+
 fn open_gpu() -> Result<Device> {
     if !cfg!(feature = "cuda") {
         bail!("this build has no CUDA support; build with --features cuda, or use --device cpu");
     }
-    Device::new_cuda(0).context("cannot open a CUDA device")
+    // One stream for all threads: models load on several, and run on another.
+    let device = Device::new_cuda_with_stream(0).context("cannot open a CUDA device")?;
+    // SAFETY: the events order work between streams, and there is only this one.
+    #[cfg(feature = "cuda")]
+    unsafe {
+        device.as_cuda_device()?.disable_event_tracking();
+    }
+    Ok(device)
 }

@@ -54,7 +54,9 @@ pub fn words(text: &str) -> Vec<Word> {
                 let bytes = offset(word)..offset(word) + word.len();
                 match words.last_mut() {
                     Some(last)
-                        if place == 0 && !opens && continues(&text[last.bytes.clone()], word) =>
+                        if place == 0
+                            && !opens
+                            && above.is_some_and(|above| continues(above, line)) =>
                     {
                         last.bytes.end = bytes.end
                     }
@@ -68,14 +70,19 @@ pub fn words(text: &str) -> Vec<Word> {
 
 /// The text on one line, as it was before any wrapping.
 pub fn unwrapped(text: &str) -> String {
-    let mut joined = String::with_capacity(text.len());
-    for line in text.split(LINE_BREAKS) {
+    let (mut joined, mut above) = (String::with_capacity(text.len()), "");
+    for line in text
+        .split(LINE_BREAKS)
+        .map(|line| line.trim_matches(is_blank))
+        .filter(|line| !line.is_empty())
+    {
         for (place, word) in line.split(is_blank).filter(|word| !word.is_empty()).enumerate() {
-            if !joined.is_empty() && (place > 0 || !continues(&joined, word)) {
+            if !joined.is_empty() && (place > 0 || !continues(above, line)) {
                 joined.push(' ');
             }
             joined.push_str(word);
         }
+        above = line;
     }
     joined
 }
@@ -99,9 +106,13 @@ fn is_list_item(line: &str) -> bool {
     number || matches!(marker, "-" | "*" | "+" | "•" | "–")
 }
 
-/// Whether wrapping between these two put a line break where there was no space.
-fn continues(before: &str, after: &str) -> bool {
-    let dashed =
-        before.strip_suffix(['-', '—']).is_some_and(|stem| stem.ends_with(char::is_alphanumeric));
-    dashed || before.ends_with(is_unspaced) || after.starts_with(is_unspaced)
+/// Whether wrapping put a break between these two lines where there was no space.
+fn continues(above: &str, below: &str) -> bool {
+    match (above.ends_with(is_unspaced), below.starts_with(is_unspaced)) {
+        (true, true) => true,
+        (false, false) => {
+            above.strip_suffix(['-', '—']).is_some_and(|stem| stem.ends_with(char::is_alphanumeric))
+        }
+        _ => !above.contains(' ') && !below.contains(' '),
+    }
 }

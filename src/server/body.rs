@@ -8,12 +8,9 @@ use serde::de::DeserializeOwned;
 use super::Problem;
 use crate::engine::Limits;
 
-/// JSON may spell one character as two six-byte escapes.
-const BYTES_PER_CHAR: usize = 12;
-const BYTES_FOR_SYNTAX: usize = 1 << 20;
-
-pub async fn text(body: Body, limits: Limits) -> Result<String, Problem> {
-    let limit = BYTES_PER_CHAR * limits.max_text_chars as usize + BYTES_FOR_SYNTAX;
+/// The body, if a request with `chars` characters of text could be so large.
+pub async fn text(body: Body, chars: usize) -> Result<String, Problem> {
+    let limit = Limits::bytes_for(chars);
     let bytes = axum::body::to_bytes(body, limit).await.map_err(|error| {
         match error.into_inner().is::<LengthLimitError>() {
             true => Problem::new(

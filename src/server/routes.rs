@@ -24,7 +24,7 @@ pub async fn complete(
     body: Body,
 ) -> Result<Json<CompleteResponse>, Problem> {
     let engine = service.engine()?;
-    let request = body::json(&body::text(body, engine.limits()).await?)?;
+    let request = body::json(&body::text(body, engine.limits().max_prompt_chars()).await?)?;
     Ok(Json(engine.complete(request).await?))
 }
 
@@ -72,7 +72,7 @@ pub async fn parse(
     let engine = service.engine()?;
     let query =
         query.map_err(|error| Problem::new(StatusCode::UNPROCESSABLE_ENTITY, error.body_text()))?;
-    let text = body::text(body, engine.limits()).await?;
+    let text = body::text(body, engine.limits().max_text_chars as usize).await?;
     let kind =
         headers.get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
     let is_plain = kind.to_ascii_lowercase().starts_with("text/plain");

@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-pub use spacing::join_context;
+pub use spacing::Lead;
 
 /// The parser's reading of a prompt and a continuation as two EDUs.
 #[derive(Clone, Debug)]

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 
 use super::spacing::may_follow;
-use super::{Completion, FinishReason, Judgement, Scorer, Target, nucleus};
+use super::{Completion, FinishReason, Judgement, Lead, Scorer, Target, nucleus};
 
 /// A full stop in a shorter text is taken for part of a word.
 const SHORTEST_SENTENCE: usize = 6;
@@ -48,7 +48,7 @@ pub struct Paper<'a, S> {
     pub scorer: &'a S,
     pub settings: Settings,
     /// What the language model has before it, as text and as tokens.
-    pub lead: &'a str,
+    pub lead: &'a Lead,
     pub lead_tokens: &'a [u32],
     /// `None` is unsteered.
     pub targets: &'a [Option<Target>],
@@ -120,14 +120,15 @@ impl<S: Scorer> Paper<'_, S> {
     /// The nucleus, likeliest first. Tokens that may not come next are dropped without renormalising.
     fn candidates(&self, line: &Line<S::Prefix>, logits: &[f32]) -> Result<Vec<Candidate>> {
         let (mut candidates, mut mass) = (Vec::new(), 0.0);
-        let before = if line.text.is_empty() { self.lead } else { &line.text };
         for (token, log_probability) in nucleus::ranked(logits)? {
             let text = self.scorer.decode(&[&line.tokens[..], &[token]].concat())?;
-            if may_follow(
-                before,
-                text.strip_prefix(&line.text).unwrap_or_default(),
-                line.text.is_empty(),
-            ) {
+            let added = text.strip_prefix(&line.text).unwrap_or_default();
+            let fits = if line.tokens.is_empty() {
+                self.lead.may_open(added)
+            } else {
+                may_follow(&line.text, added)
+            };
+            if fits || self.scorer.ends_sequence(token) {
                 candidates.push(Candidate { token, log_probability, text });
                 mass += log_probability.exp();
                 if candidates.len() == self.settings.top_k || mass >= self.settings.top_p {

@@ -2,15 +2,38 @@
 
 use crate::rst::layout::is_unspaced;
 
-/// Whether `added` may follow `before`. At the prompt's end (`opening`) it may not run on into the
-/// prompt's last word or mark.
-pub fn may_follow(before: &str, added: &str, opening: bool) -> bool {
+/// What the language model reads before the completion: the context and prompt, less any closing
+/// space, which a BPE model expects on the next token.
+#[derive(Clone, Debug)]
+pub struct Lead {
+    pub text: String,
+    /// Whether the completion must supply that space.
+    owes_space: bool,
+}
+
+impl Lead {
+    pub fn new(context: &str, prompt: &str) -> Self {
+        let gap =
+            if wants_space(context) && !prompt.starts_with(char::is_whitespace) { " " } else { "" };
+        let trimmed = prompt.trim_end_matches([' ', '\t', '\u{a0}']);
+        let owes_space = trimmed.len() < prompt.len() && !trimmed.ends_with(char::is_whitespace);
+        Self { text: [context, gap, trimmed].concat(), owes_space }
+    }
+
+    /// Whether a completion may open so. It may not run on into the prompt's last word or mark.
+    pub(super) fn may_open(&self, opening: &str) -> bool {
+        let runs_on = wants_space(&self.text)
+            && opening.starts_with(|c: char| c.is_alphanumeric() && !is_unspaced(c));
+        may_follow(&self.text, opening)
+            && if self.owes_space { opening.starts_with(' ') } else { !runs_on }
+    }
+}
+
+/// Whether `added` keeps a text on one line, singly spaced and in whole characters.
+pub fn may_follow(before: &str, added: &str) -> bool {
     let doubles_space =
         added.contains("  ") || (before.ends_with(char::is_whitespace) && added.starts_with(' '));
-    let runs_on = opening
-        && wants_space(before)
-        && added.starts_with(|c: char| c.is_alphanumeric() && !is_unspaced(c));
-    !added.contains(['\n', '\r', '\t']) && !doubles_space && !runs_on
+    !added.contains(['\n', '\r', '\t', char::REPLACEMENT_CHARACTER]) && !doubles_space
 }
 
 /// Whether a word after `text` needs a space before it.
@@ -21,11 +44,4 @@ fn wants_space(text: &str) -> bool {
         Some(c) => !(c.is_whitespace() || is_unspaced(c) || "([{“‘«„¿¡-—/$£€#@".contains(c)),
         None => false,
     }
-}
-
-/// What the language model reads. A closing space is dropped: a BPE model expects it on the next token.
-pub fn join_context(context: &str, prompt: &str) -> String {
-    let gap =
-        if wants_space(context) && !prompt.starts_with(char::is_whitespace) { " " } else { "" };
-    [context, gap, prompt.trim_end_matches([' ', '\t'])].concat()
 }

@@ -43,8 +43,8 @@ pub struct Run<'a> {
 struct State {
     format: u32,
     steps: usize,
-    /// As JSON text, which compares exactly.
-    recipe: String,
+    /// The recipe, the labels and the size of the data, as JSON text.
+    run: String,
 }
 
 /// Randomness that depends only on its purpose and place, so a resumed run repeats an unbroken one.
@@ -91,7 +91,9 @@ impl Run<'_> {
         });
         let total = epochs.iter().map(Vec::len).sum();
         ensure!(total > 0, "the recipe reads no documents");
-        let done = if self.resume { self.restore(&parameters)? } else { 0 };
+        let tokens: usize = examples.documents.iter().map(|document| document.tokens.len()).sum();
+        let run = serde_json::to_string(&(recipe, &parser.config.labels, total, tokens))?;
+        let done = if self.resume { self.restore(&parameters, &run)? } else { 0 };
         let mut progress = Progress::new(done, total);
         for (step, (epoch, documents, ends_epoch)) in steps.enumerate().skip(done) {
             let mut losses = Losses {
@@ -123,7 +125,7 @@ impl Run<'_> {
             }
             let stopping = self.stop_after.is_some_and(|limit| step + 1 >= limit);
             if step + 1 < total && (stopping || (step + 1) % STEPS_PER_SAVE == 0) {
-                self.save(&parameters, step + 1)?;
+                self.save(&parameters, &run, step + 1)?;
                 if stopping {
                     return Ok(());
                 }
@@ -220,24 +222,23 @@ impl Run<'_> {
         self.output.with_added_extension("state")
     }
 
-    fn save(&self, parameters: &Parameters, steps: usize) -> Result<()> {
-        let state =
-            State { format: STATE_FORMAT, steps, recipe: serde_json::to_string(self.recipe)? };
+    fn save(&self, parameters: &Parameters, run: &str, steps: usize) -> Result<()> {
+        let state = State { format: STATE_FORMAT, steps, run: run.to_owned() };
         let bytes =
             serialize(parameters.state()?, (STATE_KEY, serde_json::to_string(&state)?), false)?;
         write_atomically(&self.state_path(), &bytes)
     }
 
     /// Returns the number of steps done.
-    fn restore(&self, parameters: &Parameters) -> Result<usize> {
+    fn restore(&self, parameters: &Parameters, run: &str) -> Result<usize> {
         let file = Checkpoint::open(&[self.state_path()]).context("there is no run to resume")?;
         let name = file.name();
         let state: State = serde_json::from_str(file.metadata(STATE_KEY).unwrap_or_default())
             .with_context(|| format!("{name} is not a training state"))?;
         ensure!(state.format == STATE_FORMAT, "{name} has format {}; upgrade rhetor", state.format);
         ensure!(
-            state.recipe == serde_json::to_string(self.recipe)?,
-            "{name} was saved under another recipe; resume with that one"
+            state.run == run,
+            "{name} was saved with another recipe or other data; resume with those"
         );
         parameters.restore(&file.weights(&Device::Cpu))?;
         Ok(state.steps)

@@ -10,7 +10,7 @@ from transformers import AutoTokenizer, XLMRobertaConfig, XLMRobertaModel
 
 def rhetor(*arguments, text=None):
     done = subprocess.run(
-        [BINARY, *map(str, arguments)], input=text, capture_output=True, text=True
+        [BINARY, *map(str, arguments)], input=text, capture_output=True, text=True, check=False
     )
     assert done.returncode == 0, done.stderr
     return done.stdout

@@ -119,7 +119,7 @@ def test_loading_runs_no_code(tmp_path):
 
     torch.save({"weight": MakesFolder()}, tmp_path / "odd.pt")
     command = [BINARY, "parse", "--text=Hello.", "--parser", tmp_path / "odd.pt"]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 1
     assert "odd.pt" in done.stderr
     assert not (tmp_path / "made").exists()

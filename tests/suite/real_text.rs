@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use futures::executor::block_on;
 use rand::prelude::*;
 use rhetor::engine::{Engine, Input, Inputs, Limits, Models};
-use rhetor::models::dmrst::{BUNDLED, Parser};
+use rhetor::models::dmrst::{BUNDLED, Pair, Parser};
 use rhetor::ops::Precision;
 use rhetor::rst::Tree;
 use rhetor::rst::layout::is_blank;
@@ -177,6 +177,25 @@ fn a_tree_does_not_depend_on_its_batch() {
     for (text, batched) in texts.iter().zip(parse(&texts)) {
         assert_eq!(parse(&[text])[0], batched);
     }
+}
+
+#[test]
+fn text_that_spells_a_special_token_is_read_as_text() {
+    let tokens =
+        ENGINE.models().parser.reader().read("Use <s>old</s> or <pad><mask> <unk>.", &[]).unwrap();
+    assert!(tokens.ids.iter().all(|id| (4..250_001).contains(id)), "{tokens:?}");
+}
+
+#[test]
+fn an_edu_of_many_windows_is_averaged_as_if_read_at_once() {
+    let (parser, edus) = (&ENGINE.models().parser, vec![prose(260, 4), "So we left.".to_owned()]);
+    let tokens = parser.reader().read(&edus.join(" "), &[]).unwrap();
+    let pair = Pair { split: tokens.at([edus[0].len()])[0], tokens, incremental: false };
+    assert!(pair.split > 10 * parser.config.architecture.windows.stride);
+    let expected =
+        parser.judge(&[&pair]).unwrap()[0].probabilities.iter().copied().fold(0.0, f32::max);
+    let trees = block_on(ENGINE.parse(Inputs::One(Input::Edus(edus)))).unwrap();
+    assert!((trees[0].nodes[0].probability - expected).abs() < 5e-3);
 }
 
 #[test]

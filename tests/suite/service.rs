@@ -196,7 +196,7 @@ fn bad_input_gets_a_problem_that_names_the_field_and_the_mend() {
     }
     check("/parse", b"{\"text\": \"a\"} x", 400, &["trailing"]);
     check("/parse?format=pdf", b"{\"text\": \"a\"}", 422, &["format", "rs3"]);
-    check("/parse", &vec![b' '; 12 * 300 + (1 << 20) + 1], 413, &["body:", "send less"]);
+    check("/parse", &vec![b' '; 12 * 300 + (1 << 16) + 1], 413, &["body:", "send less"]);
     for (reply, status) in [(server.get("/nowhere"), 404), (server.get("/complete"), 405)] {
         assert!(reply.status == status && reply.head.contains("application/problem+json"));
     }

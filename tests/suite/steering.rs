@@ -7,7 +7,7 @@ use anyhow::Result;
 use futures::executor::block_on;
 use rand::prelude::*;
 use rhetor::steer::paper::{Paper, Settings};
-use rhetor::steer::{Boundary, FinishReason, Judgement, Scorer, Target, join_context};
+use rhetor::steer::{Boundary, FinishReason, Judgement, Lead, Scorer, Target};
 
 use crate::support::seeded;
 
@@ -150,7 +150,7 @@ fn sharing_and_pruning_change_no_choice() {
         let paper = Paper {
             scorer: &world,
             settings,
-            lead: "It rained,",
+            lead: &Lead::new("", "It rained,"),
             lead_tokens: &[99],
             targets: &targets,
         };
@@ -179,7 +179,27 @@ fn sharing_and_pruning_change_no_choice() {
 }
 
 #[test]
+fn after_a_closing_space_a_completion_opens_with_a_word() {
+    let settings = Settings { top_p: 0.9, top_k: 12, tau: 0.1, alpha: 0.7, max_tokens: 1 };
+    let openings = |prompt| -> Vec<String> {
+        let opening = |seed| {
+            let (scorer, lead) = (&World { seed, judged: Cell::new(0) }, &Lead::new("", prompt));
+            block_on(
+                Paper { scorer, settings, lead, lead_tokens: &[99], targets: &[None] }.complete(),
+            )
+            .unwrap()
+            .remove(0)
+            .text
+        };
+        (0..60).map(opening).collect()
+    };
+    assert!(openings("It rained").contains(&",".to_owned()));
+    assert!(openings("It rained ").iter().all(|text| text.is_empty() || text.starts_with(' ')));
+}
+
+#[test]
 fn context_is_joined_with_the_space_that_it_needs() {
+    let join_context = |context, prompt| Lead::new(context, prompt).text;
     assert_eq!(join_context("It was late.", "We left, "), "It was late. We left,");
     assert_eq!(join_context("Title\n", "We left,"), "Title\nWe left,");
     assert_eq!(join_context("He said: \"", "We left,"), "He said: \"We left,");

@@ -13,9 +13,12 @@ use super::Parse;
 use crate::corpus::decode;
 use crate::engine::Input;
 
+const TOO_LARGE: &str = "it is far over --max-text-chars; split it into smaller parts";
+
 pub struct Origin {
     /// Its file, and its line if it is one of many.
     pub place: String,
+    pub file: String,
     /// The caller's own id for it, or else its place.
     pub id: Value,
     /// Its name in an output folder, without an extension.
@@ -127,12 +130,13 @@ impl Source {
     }
 
     /// With `by_line`, each line of a text is an EDU.
-    pub fn documents(self, by_line: bool) -> Box<dyn Iterator<Item = Document>> {
+    pub fn documents(self, by_line: bool, max_bytes: usize) -> Box<dyn Iterator<Item = Document>> {
         let input = match self.open() {
-            Ok(reader) if self.is_jsonl => return Box::new(self.records(reader)),
-            reader => reader.and_then(|mut reader| {
+            Ok(reader) if self.is_jsonl => return Box::new(self.records(reader, max_bytes)),
+            reader => reader.and_then(|reader| {
                 let mut bytes = Vec::new();
-                reader.read_to_end(&mut bytes)?;
+                reader.take(max_bytes as u64 + 1).read_to_end(&mut bytes)?;
+                ensure!(bytes.len() <= max_bytes, TOO_LARGE);
                 let text = decode(&bytes)?;
                 let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
                 Ok(if by_line {
@@ -142,33 +146,58 @@ impl Source {
                 })
             }),
         };
-        let origin = Origin { id: self.name.clone().into(), place: self.name, stem: self.stem };
+        let origin = Origin {
+            id: self.name.clone().into(),
+            file: self.name.clone(),
+            place: self.name,
+            stem: self.stem,
+        };
         Box::new(std::iter::once(Document { origin, input }))
     }
 
-    fn records(self, reader: Box<dyn Read>) -> impl Iterator<Item = Document> {
-        let reader =
-            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader);
+    fn records(self, reader: Box<dyn Read>, max_bytes: usize) -> impl Iterator<Item = Document> {
+        let mut reader = BufReader::new(
+            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader),
+        );
         let mut broken = false;
-        // A reader that has failed once may go on failing for ever.
-        let lines = BufReader::new(reader)
-            .split(b'\n')
-            .take_while(move |line| !std::mem::replace(&mut broken, line.is_err()));
+        let lines = std::iter::from_fn(move || {
+            let mut line = Vec::new();
+            match reader
+                .by_ref()
+                .take(if broken { 0 } else { max_bytes as u64 })
+                .read_until(b'\n', &mut line)
+            {
+                Ok(0) => None,
+                Ok(length) if length < max_bytes || line.ends_with(b"\n") => Some(Ok(line)),
+                Ok(_) => {
+                    Some(reader.skip_until(b'\n').map_err(Into::into).and(Err(anyhow!(TOO_LARGE))))
+                }
+                Err(error) => {
+                    // A reader that has failed once may go on failing for ever.
+                    broken = true;
+                    Some(Err(error.into()))
+                }
+            }
+        });
         let lines = lines
             .zip(1_usize..)
             .filter(|(line, _)| !line.as_ref().is_ok_and(|line| line.trim_ascii().is_empty()));
         lines.map(move |(line, number)| {
-            let (id, input) =
-                match line.map_err(anyhow::Error::from).and_then(|line| Record::read(&line)) {
-                    Ok(Record { id, text: Some(text), edus: None }) => (id, Ok(Input::Text(text))),
-                    Ok(Record { id, text: None, edus: Some(edus) }) => (id, Ok(Input::Edus(edus))),
-                    Ok(_) => (None, Err(anyhow!("give exactly one of \"text\" and \"edus\""))),
-                    Err(error) => (None, Err(error)),
-                };
+            let (id, input) = match line.and_then(|line| Record::read(&line)) {
+                Ok(Record { id, text: Some(text), edus: None }) => (id, Ok(Input::Text(text))),
+                Ok(Record { id, text: None, edus: Some(edus) }) => (id, Ok(Input::Edus(edus))),
+                Ok(_) => (None, Err(anyhow!("give exactly one of \"text\" and \"edus\""))),
+                Err(error) => (None, Err(error)),
+            };
             let place = format!("{}:{number}", self.name);
             let id = id.unwrap_or_else(|| place.clone().into());
             Document {
-                origin: Origin { place, id, stem: self.stem.join(number.to_string()) },
+                origin: Origin {
+                    place,
+                    id,
+                    file: self.name.clone(),
+                    stem: self.stem.join(number.to_string()),
+                },
                 input,
             }
         })

@@ -69,7 +69,9 @@ impl Parse {
         let mut run =
             Run { engine, sink, bar, batch: Vec::new(), batch_chars: 0, parsed: 0, failed: 0 };
         for source in sources {
-            source.documents(self.edus).try_for_each(|document| run.take(document))?;
+            source
+                .documents(self.edus, Limits::bytes_for(self.limits.max_text_chars as usize))
+                .try_for_each(|document| run.take(document))?;
             run.bar.inc(1);
         }
         run.flush()?;

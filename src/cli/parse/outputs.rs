@@ -27,10 +27,10 @@ enum Target {
     },
     /// One document's tree on standard output, as it is.
     Bare,
-    /// `done` counts each id's lines from an earlier run.
+    /// `done` counts an earlier run's lines by file and id.
     Lines {
         out: Box<dyn Write>,
-        done: HashMap<String, usize>,
+        done: HashMap<(String, String), usize>,
     },
     Folder {
         root: PathBuf,
@@ -42,6 +42,7 @@ enum Target {
 #[derive(Serialize)]
 struct Line<'a> {
     id: &'a Value,
+    file: &'a str,
     #[serde(flatten)]
     json: Option<JsonTree>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -84,7 +85,9 @@ impl Sink {
     pub fn wants(&mut self, origin: &Origin) -> Result<bool> {
         match &mut self.target {
             Target::Lines { done, .. } => {
-                let earlier = done.get_mut(&origin.id.to_string()).filter(|count| **count > 0);
+                let earlier = done
+                    .get_mut(&(origin.file.clone(), origin.id.to_string()))
+                    .filter(|count| **count > 0);
                 Ok(earlier.map(|count| *count -= 1).is_none())
             }
             Target::Folder { root, resume, claimed } => {
@@ -118,7 +121,12 @@ impl Sink {
                     Written::Other(text) => (None, Some(text)),
                 };
                 Ok(out.write_all(
-                    (serde_json::to_string(&Line { id: &origin.id, json, tree })? + "\n")
+                    (serde_json::to_string(&Line {
+                        id: &origin.id,
+                        file: &origin.file,
+                        json,
+                        tree,
+                    })? + "\n")
                         .as_bytes(),
                 )?)
             }
@@ -144,8 +152,7 @@ fn open_lines(path: &Path, resume: bool) -> Result<Target> {
     #[derive(Deserialize)]
     struct Earlier {
         id: Value,
-        nodes: Option<serde::de::IgnoredAny>,
-        tree: Option<serde::de::IgnoredAny>,
+        file: String,
     }
     let file = File::options().read(true).append(true).create(true).open(path)?;
     ensure!(
@@ -155,14 +162,15 @@ fn open_lines(path: &Path, resume: bool) -> Result<Target> {
     let (mut reader, mut line, mut whole, mut done) =
         (BufReader::new(&file), Vec::new(), 0, HashMap::new());
     while reader.read_until(b'\n', &mut line)? > 0 {
+        let is_torn =
+            !line.ends_with(b"\n") && line.iter().zip(b"{\"id\":").all(|(own, usual)| own == usual);
         match serde_json::from_slice::<Earlier>(&line) {
-            Ok(Earlier { id, nodes, tree }) if nodes.is_some() || tree.is_some() => {
-                if line.ends_with(b"\n") {
-                    *done.entry(id.to_string()).or_default() += 1;
-                    whole += line.len() as u64;
-                }
+            Ok(Earlier { id, file }) if !is_torn => {
+                *done.entry((file, id.to_string())).or_default() += 1;
+                whole += line.len() as u64;
             }
-            Err(error) if error.is_eof() && !line.ends_with(b"\n") => {}
+            // A whole record of another kind is someone's own data, not a torn line.
+            parsed if is_torn && !parsed.as_ref().is_err_and(serde_json::Error::is_data) => {}
             _ => bail!("it holds lines that `rhetor parse` did not write"),
         }
         line.clear();

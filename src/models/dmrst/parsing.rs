@@ -11,6 +11,8 @@ use crate::rst::{Node, Tree, layout};
 
 /// Decoder steps in one slice.
 const SPLITS_PER_SLICE: usize = 128;
+/// Windows that an EDU may span before its inner states are summed to save memory.
+const OPEN_WINDOWS: usize = 8;
 /// Nodes labelled in one pass.
 const LABELS_PER_PASS: usize = 256;
 
@@ -36,6 +38,8 @@ struct Reading {
     /// The first token of each EDU so far; the last EDU is still open.
     firsts: Vec<usize>,
     open_states: Vec<Tensor>,
+    /// The sum and number of the open EDU's states that are no longer in `open_states`.
+    folded: Option<(Tensor, usize)>,
     /// The first token of every EDU, if they are given.
     given: Option<Vec<usize>>,
 }
@@ -70,7 +74,14 @@ impl Parser {
         let reading = |text: Text| {
             let given =
                 text.given.as_ref().map(|edus| text.tokens.at(edus.iter().map(|edu| edu.start)));
-            Reading { text, scores: Vec::new(), firsts: vec![0], open_states: Vec::new(), given }
+            Reading {
+                text,
+                scores: Vec::new(),
+                firsts: vec![0],
+                open_states: Vec::new(),
+                folded: None,
+                given,
+            }
         };
         let readings = texts.into_iter().map(reading).collect();
         Parsing { parser: self, max_edus, readings, windows, edus: Vec::new(), splitting: None }
@@ -217,13 +228,41 @@ impl Reading {
         }
         let last = (fresh.end == self.text.tokens.len()).then_some(fresh.end);
         let cuts: Vec<usize> = self.firsts[open..].iter().copied().chain(last).collect();
-        let closed = tile(cuts.windows(2).map(|cut| cut[1] - cut[0]));
-        let Some(used) = closed.last().map(|edu| edu.end) else { return Ok(None) };
+        if cuts.len() == 1 {
+            if self.open_states.len() > OPEN_WINDOWS
+                && (self.given.is_some() || parser.segmenter.decides_as_it_reads())
+            {
+                self.fold()?;
+            }
+            return Ok(None);
+        }
+        let folded = self.folded.take();
+        let mut lengths: Vec<usize> = cuts.windows(2).map(|cut| cut[1] - cut[0]).collect();
+        lengths[0] -= folded.as_ref().map_or(0, |(_, count)| *count);
+        let (used, kept) = (lengths.iter().sum(), lengths[0]);
         let states = Tensor::cat(&std::mem::take(&mut self.open_states), 0)?;
         if last.is_none() {
             self.open_states.push(states.narrow(0, used, states.dim(0)? - used)?);
         }
-        Ok(Some(parser.heads.edu_tokens(&states, &closed)?))
+        let edus = parser.heads.edu_tokens(&states, &tile(lengths))?;
+        if let Some((sum, count)) = folded {
+            let mean =
+                (((edus.means.narrow(0, 0, 1)? * kept as f64)? + sum)? / (kept + count) as f64)?;
+            edus.means.slice_set(&mean, 0, 0)?;
+        }
+        Ok(Some(edus))
+    }
+
+    /// Sums all the open EDU's states but those of its first and last window.
+    fn fold(&mut self) -> Result<()> {
+        let inner: Vec<Tensor> = self.open_states.drain(1..self.open_states.len() - 1).collect();
+        let inner = Tensor::cat(&inner, 0)?;
+        let (sum, count) = (inner.sum_keepdim(0)?, inner.dim(0)?);
+        self.folded = Some(match self.folded.take() {
+            Some((earlier, before)) => ((earlier + sum)?, before + count),
+            None => (sum, count),
+        });
+        Ok(())
     }
 }
 

@@ -46,6 +46,11 @@ impl Segmenter {
         self.layer.is_some()
     }
 
+    /// Whether an EDU's start is settled before the text's end is read.
+    pub(super) fn decides_as_it_reads(&self) -> bool {
+        self.kind == Segmentation::Votes
+    }
+
     /// The number of scores for each token.
     pub(super) fn columns(&self) -> usize {
         self.kind.columns()

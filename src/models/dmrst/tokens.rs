@@ -122,7 +122,27 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    /// A Unigram vocabulary lists the special tokens too, so text that spells one is read in parts.
     fn split(&self, word: &str) -> Result<Vec<(u32, Option<usize>)>> {
+        let specials = self.tokenizer.get_added_vocabulary().get_vocab().keys();
+        let spelled = specials.flat_map(|special| word.match_indices(special.as_str()));
+        let mut cuts: Vec<usize> = spelled
+            .map(|(start, _)| word.ceil_char_boundary(start + 1))
+            .chain([0, word.len()])
+            .collect();
+        cuts.sort_unstable();
+        cuts.dedup();
+        let mut pieces = Vec::new();
+        for cut in cuts.windows(2) {
+            let part = self.split_plain(&word[cut[0]..cut[1]])?;
+            pieces.extend(
+                part.into_iter().map(|(id, start)| (id, start.map(|start| cut[0] + start))),
+            );
+        }
+        Ok(pieces)
+    }
+
+    fn split_plain(&self, word: &str) -> Result<Vec<(u32, Option<usize>)>> {
         // The space is how byte-level vocabularies know the start of a word.
         let encoding =
             self.tokenizer.encode(format!(" {word}"), false).map_err(|error| anyhow!(error))?;

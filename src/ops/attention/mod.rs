@@ -67,6 +67,9 @@ pub struct AttentionPlan {
 impl Backend {
     /// The sequences' rows must tile the batch, in order.
     pub fn plan_attention(&self, heads: Heads, sequences: Vec<Sequence>) -> Result<AttentionPlan> {
+        if heads.size == 0 || heads.query == 0 || !heads.query.is_multiple_of(heads.key_value) {
+            bail!("{heads:?} do not share key-value heads evenly");
+        }
         let mut next = 0;
         for Sequence { rows, keys, .. } in &sequences {
             if rows.start != next || rows.is_empty() || keys.len() < rows.len() {

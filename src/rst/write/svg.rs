@@ -95,14 +95,16 @@ fn wrap(text: &str) -> Vec<String> {
             vec![word]
         }
     });
-    let mut lines: Vec<String> = Vec::new();
+    let (mut lines, mut width) = (Vec::<String>::new(), 0);
     for piece in pieces {
         match lines.last_mut() {
-            Some(line) if line.width() + piece.trim_end().width() <= LINE_WIDTH => {
-                line.push_str(piece)
+            Some(line) if width + piece.trim_end().width() <= LINE_WIDTH => line.push_str(piece),
+            _ => {
+                lines.push(piece.to_owned());
+                width = 0;
             }
-            _ => lines.push(piece.to_owned()),
         }
+        width += piece.width();
     }
     lines.iter().map(|line| line.trim().to_owned()).collect()
 }
