@@ -67,7 +67,7 @@ class Parser:
         width, prefix = self.encoder.config.hidden_size, "encoder.doc_gru_enc."
         self.gru = nn.GRU(width, width // 2, 2, batch_first=True, bidirectional=True)
         self.gru.load_state_dict({name: weights[prefix + name] for name in self.gru.state_dict()})
-        self.gru.to(device, dtype)
+        self.gru.to(device, dtype).flatten_parameters()
         self.weights = {name: tensor.to(device, dtype) for name, tensor in weights.items()}
         self.device = device
 

@@ -1,10 +1,12 @@
 //! Where, and in what number format, the operations run.
 
-use anyhow::{Context, Result, bail};
-use candle_core::{DType, Device, Tensor};
+use anyhow::{Result, bail};
+use candle_core::Device;
 use clap::ValueEnum;
 use fearless_simd::Level;
 use serde::Serialize;
+
+use super::gpu;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum DeviceChoice {
@@ -77,8 +79,8 @@ impl Backend {
         let needs_cpu = precision == Some(Precision::Int8)
             || kernels.is_some_and(|kernels| kernels != Kernels::Candle);
         let device = match device {
-            DeviceChoice::Cuda => open_gpu()?,
-            DeviceChoice::Auto if cfg!(feature = "cuda") && !needs_cpu => open_gpu()
+            DeviceChoice::Cuda => gpu::open()?,
+            DeviceChoice::Auto if cfg!(feature = "cuda") && !needs_cpu => gpu::open()
                 .unwrap_or_else(|error| {
                     tracing::warn!("running on the CPU: {error:#}");
                     Device::Cpu
@@ -98,7 +100,7 @@ impl Backend {
         }
         let fastest = match level {
             Some(_) => Precision::Int8,
-            None if on_gpu && has_bf16(&device) => Precision::Bf16,
+            None if on_gpu && gpu::has_bf16(&device) => Precision::Bf16,
             None => Precision::F32,
         };
         let precision = precision.unwrap_or(fastest);
@@ -126,23 +128,4 @@ impl Backend {
     pub fn exact(&self) -> Self {
         Self { precision: Precision::F32, ..self.clone() }
     }
-}
-
-/// GPUs before Ampere have not.
-fn has_bf16(device: &Device) -> bool {
-    Tensor::ones(1, DType::F32, device).and_then(|one| one.to_dtype(DType::BF16)).is_ok()
-}
-
-fn open_gpu() -> Result<Device> {
-    if !cfg!(feature = "cuda") {
-        bail!("this build has no CUDA support; build with --features cuda, or use --device cpu");
-    }
-    // One stream for all threads: models load on several, and run on another.
-    let device = Device::new_cuda_with_stream(0).context("cannot open a CUDA device")?;
-    // SAFETY: the events order work between streams, and there is only this one.
-    #[cfg(feature = "cuda")]
-    unsafe {
-        device.as_cuda_device()?.disable_event_tracking();
-    }
-    Ok(device)
 }

@@ -11,6 +11,7 @@ mod attention;
 mod backend;
 mod bridge;
 mod float;
+mod gpu;
 mod gru;
 mod int8;
 mod lanes;
