@@ -1,4 +1,4 @@
-"""A parser file from `rhetor train` in PyTorch and transformers, for texts of one window."""
+"""A parser of the bundled architecture in PyTorch and transformers, for texts of one window."""
 
 import json
 from dataclasses import dataclass
@@ -79,17 +79,16 @@ class Parser:
 
     def read(self, texts: list[str], split: int) -> list[Reading | None]:
         """Each text as two EDUs, the first of `split` tokens; None where it has no more."""
-        batch = self.tokenizer(
-            texts, add_special_tokens=False, padding=True, return_offsets_mapping=True
-        )
+        batch = self.tokenizer(texts, padding=True, return_offsets_mapping=True)
         ids, mask = (
             torch.tensor(batch[key], device=self.device) for key in ("input_ids", "attention_mask")
         )
-        if ids.shape[1] > self.longest:
+        if ids.shape[1] - 2 > self.longest:
             raise ValueError("the text is longer than one window")
         states = self.encoder(input_ids=ids, attention_mask=mask).last_hidden_state
         norm = [self.weights[f"encoder.layer_norm.{part}"] for part in ("weight", "bias")]
-        states = F.layer_norm(states, states.shape[-1:], norm[0], norm[1])
+        # Only the encoder sees <s> and </s>.
+        states, mask = F.layer_norm(states[:, 1:-1], states.shape[-1:], *norm), mask[:, 2:]
         lengths = mask.sum(1)
         probabilities = self.label(states, mask, split).float().softmax(-1).tolist()
         votes = self.linear("segmenter.linear", states[:, :-1])
@@ -98,7 +97,7 @@ class Parser:
 
         readings: list[Reading | None] = []
         for row, length in enumerate(lengths.tolist()):
-            offsets = batch["offset_mapping"][row]
+            offsets = batch["offset_mapping"][row][1:]
             boundaries = [
                 (token, offsets[token][0])
                 for token in range(1, length)
@@ -118,6 +117,8 @@ class Parser:
         last = torch.stack([states[rows, lasts.clamp(max=split - 1)], states[rows, lasts]], 1)
         context = self.gru(torch.stack(means, 1))[0]
         vectors = self.linear("encoder.reduce_dim_layer", torch.cat([context, first, last], -1))
+        # A side of one EDU is its own mean, first and last.
+        vectors = vectors.repeat(1, 1, 3)
         left = F.elu(self.linear("getlabel.labelspace_left", vectors[:, 0]))
         right = F.elu(self.linear("getlabel.labelspace_right", vectors[:, 1]))
         form = self.weights["getlabel.weight_bilateral.weight"]

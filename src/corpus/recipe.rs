@@ -41,6 +41,7 @@ pub struct Settings {
     pub min_label_count: usize,
     pub step_tokens: usize,
     pub paragraph_dropout: f64,
+    pub token_dropout: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -140,6 +141,7 @@ impl Recipe {
         }
         let shares = [
             ("paragraph_dropout", training.paragraph_dropout),
+            ("token_dropout", training.token_dropout),
             ("cut", pairs.cut),
             ("incremental", pairs.incremental),
             ("comma", pairs.comma),

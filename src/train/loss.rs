@@ -28,6 +28,7 @@ impl<R: Rng> Losses<'_, R> {
         let mut inputs: Vec<Tokens> =
             documents.iter().map(|document| document.tokens.clone()).collect();
         for tokens in &mut inputs {
+            self.hide_some(tokens);
             if self.random.random_bool(self.recipe.training.paragraph_dropout) {
                 tokens.after_break.fill(false);
             }
@@ -73,7 +74,9 @@ impl<R: Rng> Losses<'_, R> {
     }
 
     pub fn pairs(&mut self, examples: &[PairExample]) -> Result<Terms> {
-        let pairs: Vec<&Pair> = examples.iter().map(|example| &example.pair).collect();
+        let mut pairs: Vec<Pair> = examples.iter().map(|example| example.pair.clone()).collect();
+        pairs.iter_mut().for_each(|pair| self.hide_some(&mut pair.tokens));
+        let pairs: Vec<&Pair> = pairs.iter().collect();
         let states = self.dropout(&self.parser.encode(self.parser.pair_stretches(&pairs))?)?;
         let mut boundaries = Boundaries::default();
         for (example, rows) in examples.iter().zip(tile(pairs.iter().map(|pair| pair.tokens.len())))
@@ -116,10 +119,9 @@ impl<R: Rng> Losses<'_, R> {
             &spans,
             &steps,
         )?;
-        let scores = self
-            .parser
-            .backend()
-            .product(&self.parser.heads.queries(&states)?, &encoded.vectors)?;
+        let (queries, keys) =
+            (self.parser.heads.queries(&states)?, self.parser.heads.keys(&encoded.vectors)?);
+        let scores = self.parser.backend().product(&queries, &keys)?;
         let edus = scores.dim(1)?;
         let mask = spans.iter().flat_map(|span| {
             (0..edus)
@@ -138,6 +140,15 @@ impl<R: Rng> Losses<'_, R> {
         let labels =
             Tensor::from_iter(targets.iter().map(|&(_, label)| label as u32), logits.device())?;
         Ok(cross_entropy(&(logits + mask)?, &labels)?)
+    }
+
+    fn hide_some(&mut self, tokens: &mut Tokens) {
+        let Some(mask) = self.parser.mask_token() else { return };
+        for id in &mut tokens.ids {
+            if self.random.random_bool(self.recipe.training.token_dropout) {
+                *id = mask;
+            }
+        }
     }
 
     /// candle's own dropout cannot be seeded on a CPU.

@@ -27,6 +27,14 @@ pub struct Architecture {
     pub paragraphs: bool,
     /// An EDU's end is judged on the token after it as well as the token before.
     pub lookahead: bool,
+    /// Each window is read between `<s>` and `</s>`, as the encoder was pretrained. Without them
+    /// it uses the first word as its resting place for attention.
+    #[serde(default)]
+    pub framed: bool,
+    /// A split is scored on the EDU after it too, and a child labelled by its first and last EDU
+    /// as well as its mean.
+    #[serde(default)]
+    pub edges: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,9 +54,8 @@ pub struct Config {
 pub(super) struct Dialect {
     pub segmentation: Segmentation,
     pub breaks_at_paragraphs: bool,
-    /// Each window fills the encoder between `<s>` and `</s>`, and starts `context` tokens before
-    /// the last one's end.
-    pub framed_windows: bool,
+    /// Each window fills the encoder, and starts `context` tokens before the last one's end.
+    pub full_windows: bool,
     pub biaffine_pointer: bool,
     /// A child is labelled by its last EDU, not by its mean.
     pub labels_from_last_edu: bool,

@@ -85,6 +85,8 @@ fn stored(
         windows,
         paragraphs: false,
         lookahead: false,
+        framed: dialect.full_windows,
+        edges: false,
     };
     let checkpoint = file.renamed(|name| name.strip_prefix(BACKBONE).map(str::to_owned));
     let merged = Merged { checkpoint: checkpoint.clone(), scale: lora_scale };
@@ -153,7 +155,7 @@ impl Dipo {
                 Some(DipoSegmentation { scheme: Some(scheme) }) => Segmentation::Tags(scheme),
             },
             breaks_at_paragraphs: true,
-            framed_windows: self.encoder_window_size.is_none(),
+            full_windows: self.encoder_window_size.is_none(),
             biaffine_pointer: self.attention_type == "biaffine",
             labels_from_last_edu: self.label_input_pooling == "last_edu",
             single_cjk_characters: self.split_cjk_tokens,

@@ -91,6 +91,8 @@ pub struct Heads {
     decoder: Gru,
     /// A biaffine pointer is a linear map of the decoder's state.
     pointer: Option<Linear>,
+    /// Under `edges`, the next EDU's share in the key of a split.
+    next_edu: Option<Linear>,
     labels_from_last_edu: bool,
     spaces: [Linear; 2],
     sides: [Linear; 2],
@@ -111,6 +113,7 @@ impl Heads {
         let gru = |suffix| {
             Gru::load(backend, &weights.pp("encoder.doc_gru_enc"), suffix, width, width / 2)
         };
+        let edges = config.architecture.edges;
         const BIAS: &str = "weight_bilateral.bias";
         let pointer = || {
             let bias = weights.get((1, width), "pointer.weight2.weight")?.squeeze(0)?;
@@ -120,7 +123,9 @@ impl Heads {
                 None,
             )
         };
-        let space = |name| linear(exact, label.pp(name), (size, width), false, 1.0);
+        let space = |name| {
+            linear(exact, label.pp(name), (size, if edges { 3 * width } else { width }), false, 1.0)
+        };
         let side = |name| linear(exact, label.pp(name), (labels, size), false, 1.0);
         let bilinear = label.get_with_hints(
             (labels, size, size),
@@ -152,6 +157,9 @@ impl Heads {
                 .then(|| label.get_with_hints(labels, BIAS, Init::Const(0.0)))
                 .transpose()?,
             pointer: config.dialect.biaffine_pointer.then(pointer).transpose()?,
+            next_edu: edges
+                .then(|| linear(backend, weights.pp("pointer.next"), (width, width), false, 0.4))
+                .transpose()?,
             labels_from_last_edu: config.dialect.labels_from_last_edu,
         })
     }
@@ -208,10 +216,17 @@ impl Heads {
         )
     }
 
-    /// For each decoder state, a vector whose dot product with an EDU's scores that EDU as the last
-    /// of the left child.
+    /// For each decoder state, a vector whose dot product with an EDU's key scores that EDU as the
+    /// last of the left child.
     pub fn queries(&self, states: &Tensor) -> Result<Tensor> {
         self.pointer.as_ref().map_or(Ok(states.clone()), |pointer| pointer.forward(states))
+    }
+
+    /// A key for each EDU. That of a text's last EDU is never used.
+    pub fn keys(&self, vectors: &Tensor) -> Result<Tensor> {
+        let Some(next_edu) = &self.next_edu else { return Ok(vectors.clone()) };
+        let count = vectors.dim(0)?;
+        vectors + next_edu.forward(&pick(vectors, (1..count).chain([0]))?)?
     }
 
     /// `pairs × labels`, for the runs of EDUs `left[i]` and `right[i]`.
@@ -226,7 +241,11 @@ impl Heads {
                 true => pick(vectors, spans.iter().map(|span| span.end - 1))?,
                 false => self.backend.span_means(vectors, spans)?,
             };
-            space.forward(&pooled)?.elu(1.0)
+            if self.next_edu.is_none() {
+                return space.forward(&pooled)?.elu(1.0);
+            }
+            let edges = pick(vectors, spans.iter().flat_map(|span| [span.start, span.end - 1]))?;
+            space.forward(&Tensor::cat(&[pooled, edges.reshape((spans.len(), ()))?], 1)?)?.elu(1.0)
         };
         let (left, right) = (side(&self.spaces[0], left)?, side(&self.spaces[1], right)?);
         let (pairs, size) = left.dims2()?;

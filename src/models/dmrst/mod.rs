@@ -96,7 +96,8 @@ impl Parser {
 
     pub fn new(backend: &Backend, Stored { config, weights, backbone }: Stored) -> Result<Self> {
         let weights = weights.set_device(backend.device().clone());
-        let Architecture { adapter_rank: rank, windows, paragraphs, .. } = config.architecture;
+        let Architecture { adapter_rank: rank, windows, paragraphs, framed, .. } =
+            config.architecture;
         let source = Source::new(&config.architecture.encoder)?;
         let adapters = (rank > 0).then(|| (weights.pp("adapter"), rank));
         let (encoder, tokenizer) = rayon::join(
@@ -104,12 +105,11 @@ impl Parser {
             || source.tokenizer(),
         );
         let (encoder, tokenizer) = (encoder?, tokenizer?);
-        let framed = config.dialect.framed_windows;
         let longest =
-            if framed { windows.context + 3 } else { windows.stride + 2 * windows.context };
+            windows.stride + windows.context * if config.dialect.full_windows { 1 } else { 2 };
         let limit = encoder.max_length();
         ensure!(
-            windows.stride > 0 && longest <= limit,
+            windows.stride > 0 && longest + 2 * usize::from(framed) <= limit,
             "windows need a stride of 1 or more, and {source} reads at most {limit} tokens"
         );
         let frame = framed.then(|| {
@@ -138,6 +138,11 @@ impl Parser {
         &self.backend
     }
 
+    /// The token that hides another, if the encoder has one.
+    pub fn mask_token(&self) -> Option<u32> {
+        self.tokenizer.token_to_id("<mask>")
+    }
+
     pub fn reader(&self) -> Reader<'_> {
         Reader::new(&self.tokenizer, self.config.dialect)
     }
@@ -149,9 +154,9 @@ impl Parser {
 
     fn windows(&self, tokens: usize) -> Vec<Window> {
         let windows = self.config.architecture.windows;
-        match self.frame {
-            Some(_) => windows.overlapping(tokens, self.encoder.max_length() - 2).collect(),
-            None => windows.over(tokens).collect(),
+        match self.config.dialect.full_windows {
+            true => windows.overlapping(tokens, self.encoder.max_length() - 2).collect(),
+            false => windows.over(tokens).collect(),
         }
     }
 
@@ -168,15 +173,21 @@ impl Parser {
         let (mut batch, mut marks, mut kept) = (EncoderBatch::default(), Vec::new(), Vec::new());
         for Stretch { tokens, window: Window { read, keep }, open } in stretches {
             let ids = &tokens.ids[read.clone()];
-            let first = match self.frame {
-                Some((before, after)) => {
-                    batch.push(&[&[before], ids, &[after]].concat(), usize::MAX) + 1
-                }
-                None => batch.push(ids, open.saturating_sub(read.start)),
+            let opening = usize::from(self.frame.is_some());
+            let framed = self
+                .frame
+                .map_or(ids.to_vec(), |(before, after)| [&[before], ids, &[after]].concat());
+            let open = if open >= read.end {
+                framed.len()
+            } else {
+                opening + open.saturating_sub(read.start)
             };
+            let first = batch.push(&framed, open) + opening;
             kept.extend(keep.map(|token| first + token - read.start));
             let broken = |token| usize::from(tokens.after_break.get(token) == Some(&true));
+            marks.resize(first, 0);
             marks.extend(read.map(|token| broken(token) + 2 * broken(token + 1)));
+            marks.resize(marks.len() + opening, 0);
         }
         let marks = self.paragraph_marks.as_ref().map(|table| pick(table, marks)).transpose()?;
         Ok(self.heads.normalise(&pick(&self.encoder.forward(batch, marks.as_ref())?, kept)?)?)

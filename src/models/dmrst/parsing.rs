@@ -46,6 +46,7 @@ struct Reading {
 
 struct Splitting {
     vectors: Tensor,
+    keys: Tensor,
     /// Each text's rows of `vectors`.
     texts: Vec<Range<usize>>,
     /// The unfinished texts' spans that are still to be split, the next one last.
@@ -158,6 +159,7 @@ impl Parsing<'_> {
             .map(|text| if text.len() > 1 { vec![text.clone()] } else { vec![] })
             .collect();
         let mut splitting = Splitting {
+            keys: self.parser.heads.keys(&encoded.vectors)?,
             vectors: encoded.vectors,
             texts,
             stacks,
@@ -280,7 +282,7 @@ impl Splitting {
         for (index, (span, stack)) in spans.into_iter().zip(&mut self.stacks).enumerate() {
             let mut cut = span.start + 1;
             if span.len() > 2 {
-                let candidates = self.vectors.narrow(0, span.start, span.len() - 1)?;
+                let candidates = self.keys.narrow(0, span.start, span.len() - 1)?;
                 cut +=
                     argmax(&parser.backend.dot_rows(&queries.narrow(0, index, 1)?, &candidates)?);
             }
