@@ -54,23 +54,23 @@ pub struct CompleteRequest {
     #[arg(long, value_enum)]
     pub strategy: Option<Strategy>,
     /// The candidates are the likeliest tokens that reach this probability together
-    #[arg(long)]
+    #[arg(long, default_value = DEFAULTS.top_p.to_string())]
     #[schema(exclusive_minimum = 0, maximum = 1, default = json!(0.75))]
     pub top_p: Option<f32>,
     /// The most candidates in a step
-    #[arg(long)]
+    #[arg(long, default_value = DEFAULTS.top_k.to_string())]
     #[schema(minimum = 1, maximum = 1000, default = 100)]
     pub top_k: Option<usize>,
     /// The parser's temperature: lower sharpens its preferences
-    #[arg(long)]
+    #[arg(long, default_value = DEFAULTS.tau.to_string())]
     #[schema(minimum = 0.001, maximum = 1000, default = json!(0.1))]
     pub tau: Option<f32>,
     /// The parser's weight against the language model's
-    #[arg(long)]
+    #[arg(long, default_value = DEFAULTS.alpha.to_string())]
     #[schema(minimum = 0, maximum = 1, default = json!(0.7))]
     pub alpha: Option<f32>,
     /// The most tokens in a completion
-    #[arg(long)]
+    #[arg(long, default_value = DEFAULTS.max_tokens.to_string())]
     #[schema(minimum = 1, maximum = 128, default = 30)]
     pub max_tokens: Option<usize>,
 }

@@ -29,11 +29,9 @@ pub struct Architecture {
     pub lookahead: bool,
     /// Each window is read between `<s>` and `</s>`, as the encoder was pretrained. Without them
     /// it uses the first word as its resting place for attention.
-    #[serde(default)]
     pub framed: bool,
     /// A split is scored on the EDU after it too, and a child labelled by its first and last EDU
     /// as well as its mean.
-    #[serde(default)]
     pub edges: bool,
 }
 
