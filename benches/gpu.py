@@ -75,7 +75,7 @@ def main() -> None:
             info = service.json("/info")
             passed &= (info["device"], info["precision"]) == ("cuda", "bf16")
             passed &= compare("CUDA bf16", answers(service, prompts), cpu, exact=False)
-            report_times(service, prompts[:6], clients=42)
+            report_times(service, prompts[:3], clients=21)
             text = "\n\n".join(prompts * 100)
             print(f"Parsing: {len(text.split()) / service.time_parse(text):.0f} words a second")
     print("passed" if passed else "FAILED")

@@ -52,7 +52,7 @@ class Method:
         for log_probability, token in zip(top.values.tolist(), top.indices.tolist(), strict=True):
             longer = self.tokenizer.backend_tokenizer.decode([*chosen, token]).rstrip("\ufffd")
             added = longer[len(text) :]
-            if any(mark in added for mark in "\n\r\t") or "  " in longer:
+            if any(mark in added for mark in "\n\r\t\ufffd") or "  " in longer:
                 continue
             if not text and added[:1].isalnum():
                 continue

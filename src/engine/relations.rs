@@ -46,7 +46,7 @@ pub struct Relation {
     pub meaning: Option<String>,
     /// The two sides of an example.
     pub example: Option<Vec<String>>,
-    /// F1 in percent on short held-out pairs, where the parser's file records it.
+    /// F1 in percent on short held-out pairs, or null if it was not measured.
     pub f1: Option<f64>,
 }
 

@@ -93,12 +93,9 @@ fn the_default_models_complete_and_parse() {
     );
 
     for relation in server.get("/relations").json()["relations"].as_array().unwrap() {
-        assert!(
-            relation["meaning"].is_string()
-                && relation["example"].is_array()
-                && relation["f1"].is_number(),
-            "{relation}"
-        );
+        assert!(relation["meaning"].is_string() && relation["example"].is_array(), "{relation}");
+        // The dev sets have no pair with this one label.
+        assert_eq!(relation["f1"].is_null(), relation["name"] == "Topic-Comment_NN", "{relation}");
     }
     assert_eq!(server.get("/info").json()["model"], MODEL);
     assert_eq!((server.get("/health/live").status, server.get("/health/ready").status), (200, 200));
