@@ -6,6 +6,7 @@ those that could still beat it.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -36,6 +37,13 @@ class Completion:
     closest_call: float
 
 
+def ranked(logits: Tensor) -> Iterator[tuple[float, int]]:
+    """Log-probabilities and tokens, likeliest first. The long tail is sorted only if reached."""
+    for start, end in ((0, 2 * TOP_K), (2 * TOP_K, len(logits))):
+        top = logits.float().log_softmax(-1).topk(end)
+        yield from zip(top.values[start:].tolist(), top.indices[start:].tolist(), strict=True)
+
+
 class Method:
     def __init__(self, model: str, parser: Parser, dtype: torch.dtype) -> None:
         self.parser = parser
@@ -46,10 +54,9 @@ class Method:
         self.alone: dict[tuple[str, int], Reading | None] = {}
 
     def nucleus(self, logits: Tensor, chosen: list[int], text: str) -> list[Candidate]:
-        top = logits.float().log_softmax(-1).topk(2 * TOP_K)
         candidates: list[Candidate] = []
         mass = 0.0
-        for log_probability, token in zip(top.values.tolist(), top.indices.tolist(), strict=True):
+        for log_probability, token in ranked(logits):
             longer = self.tokenizer.backend_tokenizer.decode([*chosen, token]).rstrip("\ufffd")
             added = longer[len(text) :]
             if any(mark in added for mark in "\n\r\t\ufffd") or "  " in longer:
