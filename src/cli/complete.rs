@@ -3,7 +3,7 @@
 use anyhow::Result;
 use futures::executor::block_on;
 
-use super::options::EngineOptions;
+use super::options::{EngineOptions, RequestOptions};
 use super::print;
 use crate::engine::{CompleteRequest, Relations};
 
@@ -17,8 +17,11 @@ pub struct Complete {
     /// Print what POST /complete would answer
     #[arg(long)]
     json: bool,
+    /// As --json, with each step's candidates and both models' scores
+    #[arg(long)]
+    trace: bool,
     #[command(flatten)]
-    request: CompleteRequest,
+    request: RequestOptions,
     #[command(flatten)]
     engine: EngineOptions,
 }
@@ -31,9 +34,14 @@ impl Complete {
             [name] => Some(Relations::One(name.clone())),
             _ => Some(Relations::Several(self.relation)),
         };
-        let request = CompleteRequest { prompt: self.prompt.clone(), relation, ..self.request };
+        let request = self.request.fill(CompleteRequest {
+            prompt: self.prompt.clone(),
+            relation,
+            trace: Some(self.trace),
+            ..CompleteRequest::default()
+        });
         let response = block_on(self.engine.start()?.complete(request))?;
-        if self.json {
+        if self.json || self.trace {
             return print(&(serde_json::to_string(&response)? + "\n"));
         }
         for choice in response.choices {

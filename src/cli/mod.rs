@@ -1,20 +1,21 @@
 //! The commands. They call the same engine as the server.
 
 mod complete;
+mod compose;
 mod eval;
 mod options;
 mod parse;
 mod serve;
 mod settings;
+mod telemetry;
 mod train;
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches};
-use tracing_subscriber::EnvFilter;
 
 #[derive(clap::Parser)]
 #[command(version, about, after_help = settings::HELP)]
@@ -33,14 +34,8 @@ struct Cli {
     /// Threads for computing [default: the cores that this process may use]
     #[arg(long, global = true, value_parser = clap::value_parser!(u16).range(1..), help_heading = "General")]
     threads: Option<u16>,
-    /// What to log to standard error, as a tracing filter
-    #[arg(
-        long,
-        global = true,
-        default_value = "warn,rhetor=info,tower_http=info",
-        help_heading = "General"
-    )]
-    log: String,
+    #[command(flatten)]
+    telemetry: telemetry::Telemetry,
 }
 
 #[derive(clap::Subcommand)]
@@ -49,11 +44,15 @@ enum Command {
     Serve(serve::Serve),
     /// Continue a text so that it holds a relation
     Complete(complete::Complete),
+    /// Write a passage from an RST tree
+    Compose(compose::Compose),
     /// Parse texts into RST trees
     Parse(parse::Parse),
+    /// Download the models, so that later commands need no network
+    Pull(options::ModelOptions),
     /// Train a parser on treebanks
     Train(train::Train),
-    /// Score a parser, or steering
+    /// Score a parser, steering or composition
     #[command(subcommand)]
     Eval(eval::Eval),
     /// Print the OpenAPI description of the service
@@ -80,16 +79,21 @@ pub fn main() -> ExitCode {
 
 fn run() -> Result<()> {
     let cli = Cli::from_arg_matches(&settings::layer(Cli::command())?.get_matches())?;
-    let log =
-        tracing_subscriber::fmt().with_env_filter(EnvFilter::try_new(&cli.log)?).with_target(false);
-    log.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal()).init();
+    let collector = if let Command::Serve(serve) = &cli.command {
+        serve.otlp_endpoint.as_deref()
+    } else {
+        None
+    };
+    let _flush = cli.telemetry.start(collector)?;
     let threads = cli.threads.map_or(std::thread::available_parallelism()?.get(), usize::from);
     // candle walks a training graph recursively.
     rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(64 << 20).build_global()?;
     match cli.command {
         Command::Serve(serve) => serve.run(),
         Command::Complete(complete) => complete.run(),
+        Command::Compose(compose) => compose.run(),
         Command::Parse(parse) => parse.run(),
+        Command::Pull(models) => models.pull(),
         Command::Train(train) => train.run(),
         Command::Eval(eval) => eval.run(),
         Command::Openapi => print(&crate::server::openapi()?),

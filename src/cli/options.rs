@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::engine::{Engine, Limits, Models};
+use crate::engine::{CompleteRequest, Engine, Limits, Models, Steering};
 use crate::models::LanguageModel;
 use crate::models::dmrst::{BUNDLED, Parser};
 use crate::ops::{Backend, DeviceChoice, Kernels, Precision};
@@ -48,7 +48,7 @@ impl ParserOptions {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Models")]
-pub struct EngineOptions {
+pub struct ModelOptions {
     /// The language model: a folder, `owner/name`, `owner/name@revision`, or `none` to only parse
     #[arg(
         long,
@@ -57,17 +57,67 @@ pub struct EngineOptions {
     model: String,
     #[command(flatten)]
     parser: ParserOptions,
+}
+
+impl ModelOptions {
+    /// The models load one after the other, which keeps the peak of memory low.
+    fn load(&self) -> Result<Models> {
+        let parser = self.parser.load()?;
+        let language = (self.model != "none")
+            .then(|| LanguageModel::load(parser.backend(), &self.model))
+            .transpose()?;
+        Ok(Models { parser, language })
+    }
+
+    /// Loading fetches exactly the files that a start needs, and proves them whole.
+    pub fn pull(&self) -> Result<()> {
+        self.load().map(|_| tracing::info!("the models are on disk, and they load"))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct EngineOptions {
+    #[command(flatten)]
+    models: ModelOptions,
+    #[command(flatten)]
+    steering: Steering,
     #[command(flatten)]
     limits: Limits,
 }
 
 impl EngineOptions {
-    /// The models load one after the other, which keeps the peak of memory low.
     pub fn start(&self) -> Result<Engine> {
-        let parser = self.parser.load()?;
-        let language = (self.model != "none")
-            .then(|| LanguageModel::load(parser.backend(), &self.model))
-            .transpose()?;
-        Engine::start(Models { parser, language }, self.limits)
+        Engine::start(self.models.load()?, self.limits, self.steering)
+    }
+}
+
+/// The fields of a completion request that are not settings.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Request")]
+pub struct RequestOptions {
+    /// Text before the prompt that only the language model sees
+    #[arg(long)]
+    context: Option<String>,
+    /// Different choices for each relation
+    #[arg(short, long)]
+    n: Option<usize>,
+    /// The language model's temperature; it selects the sample strategy [default there: 0.8]
+    #[arg(long)]
+    temperature: Option<f32>,
+    /// Repeats a sample
+    #[arg(long)]
+    seed: Option<u64>,
+}
+
+impl RequestOptions {
+    /// Gives `request` those of these fields that it lacks.
+    pub fn fill(&self, request: CompleteRequest) -> CompleteRequest {
+        CompleteRequest {
+            context: request.context.or(self.context.clone()),
+            n: request.n.or(self.n),
+            temperature: request.temperature.or(self.temperature),
+            seed: request.seed.or(self.seed),
+            ..request
+        }
     }
 }

@@ -2,12 +2,11 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result};
-use axum::serve::ListenerExt;
+use anyhow::{Context, Result, ensure};
 use tokio::net::TcpListener;
 
 use super::options::EngineOptions;
-use crate::server::Service;
+use crate::server::{Options, Service};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Server")]
@@ -18,12 +17,29 @@ pub struct Serve {
     /// The port to listen on; 0 takes any free one
     #[arg(long, default_value_t = 8080)]
     port: u16,
+    /// Send each request's span to this OTLP/HTTP collector, such as http://collector:4318
+    #[arg(long, value_name = "URL")]
+    pub otlp_endpoint: Option<String>,
+    #[command(flatten)]
+    service: Options,
     #[command(flatten)]
     engine: EngineOptions,
 }
 
 impl Serve {
     pub fn run(self) -> Result<()> {
+        // A key that came out empty, as from an unset variable, must not open the service.
+        ensure!(
+            self.service.api_keys.iter().all(|key| !key.trim().is_empty()),
+            "--api-keys has an empty key"
+        );
+        // A panic's message may quote the text that it was working on.
+        std::panic::set_hook(Box::new(|panic| {
+            tracing::error!(
+                "panicked at {}",
+                panic.location().map(ToString::to_string).unwrap_or_default()
+            );
+        }));
         let runtime = tokio::runtime::Runtime::new()?;
         let result = runtime.block_on(self.serve());
         // A signal need not wait for a download to finish.
@@ -32,22 +48,22 @@ impl Serve {
     }
 
     async fn serve(self) -> Result<()> {
-        let Self { host, port, engine } = self;
+        let Self { host, port, service, engine, .. } = self;
+        let (stop, prefix) = (stop_signal()?, service.path_prefix.clone());
         let listener = TcpListener::bind((host.as_str(), port))
             .await
             .with_context(|| format!("cannot listen on {host}:{port}"))?;
         let (address, service, started) =
-            (listener.local_addr()?, Service::default(), Instant::now());
+            (format!("{}{prefix}", listener.local_addr()?), Service::new(service), Instant::now());
         tracing::info!("loading the models; http://{address} answers 503 until they are ready");
         let loading = async {
             service.set_ready(tokio::task::spawn_blocking(move || engine.start()).await??);
             tracing::info!("ready in {:.1} s at http://{address}", started.elapsed().as_secs_f32());
             std::future::pending().await
         };
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         tokio::select! {
             failure = loading => failure,
-            served = axum::serve(listener, service.router()).with_graceful_shutdown(stop_signal()?) => Ok(served?),
+            () = service.listen(listener, stop) => Ok(()),
         }
     }
 }
@@ -62,7 +78,6 @@ fn stop_signal() -> Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
         }
-        tracing::info!("finishing the open requests");
     })
 }
 

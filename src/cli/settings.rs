@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Arg, Command};
 use toml::{Table, Value};
 
@@ -27,7 +27,12 @@ pub fn layer(command: Command) -> Result<Command> {
     };
     let text = read_text(&path)?;
     let apply = || {
-        text.parse::<Table>()?
+        // The reader's own message quotes the line, which may hold a key.
+        let table = text.parse::<Table>().map_err(|error| {
+            let before = &text[..error.span().map_or(0, |span| span.start)];
+            anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message())
+        });
+        table?
             .into_iter()
             .try_fold(command, |command, (key, value)| set_default(command, &key, value))
     };
@@ -49,6 +54,13 @@ fn set_default(command: Command, key: &str, value: Value) -> Result<Command> {
     let value = match value {
         Value::String(text) => text,
         Value::Integer(_) | Value::Float(_) => value.to_string(),
+        Value::Array(items) if setting.get_value_delimiter().is_some() => {
+            let texts: Option<Vec<&str>> = items.iter().map(Value::as_str).collect();
+            match texts.with_context(|| format!("{key} must be a list of strings"))? {
+                texts if texts.is_empty() => return Ok(command),
+                texts => texts.join(","),
+            }
+        }
         _ => bail!("{key} must be a string or a number"),
     };
     // clap panics over a default that it cannot parse, so the value is tried as a flag first.

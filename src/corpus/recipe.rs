@@ -53,6 +53,8 @@ pub struct PairSettings {
     pub cut: f64,
     pub incremental: f64,
     pub comma: f64,
+    pub distillation: f64,
+    pub favour: BTreeMap<Label, f64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -104,6 +106,18 @@ impl Default for Corpus {
     }
 }
 
+/// A corpus that names no folder takes the keys that it lacks from its namesake in `bundled`.
+fn inherit(bundled: &[Value], corpus: Value) -> Value {
+    let namesake = bundled.iter().find(|other| other.get("name") == corpus.get("name"));
+    let placed = corpus.get("trees").or(corpus.get("disrpt")).is_some();
+    match (namesake, corpus) {
+        (Some(Value::Table(keys)), Value::Table(own)) if !placed => {
+            Value::Table(keys.clone().into_iter().chain(own).collect())
+        }
+        (_, corpus) => corpus,
+    }
+}
+
 impl Recipe {
     /// The bundled parser's recipe, with the file at `path` laid over it.
     pub fn load(path: Option<&Path>) -> Result<Self> {
@@ -113,6 +127,9 @@ impl Recipe {
             for (key, value) in super::read_text(path)?.parse::<Table>()? {
                 match (table.get_mut(&key), value) {
                     (Some(Value::Table(section)), Value::Table(changes)) => section.extend(changes),
+                    (Some(Value::Array(bundled)), Value::Array(own)) => {
+                        *bundled = own.into_iter().map(|corpus| inherit(bundled, corpus)).collect();
+                    }
                     (_, value) => drop(table.insert(key, value)),
                 }
             }

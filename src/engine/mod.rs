@@ -1,29 +1,39 @@
 //! The resident models behind a bounded queue. One thread runs every request as a future and
 //! batches what they ask of the models.
 
+mod asks;
 mod complete;
+mod compose;
 mod error;
+pub mod metrics;
 mod parse;
+mod pulse;
 mod relations;
 mod resident;
 mod session;
+mod steering;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use serde::Serialize;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use utoipa::ToSchema;
 
-pub use complete::{Choice, CompleteRequest, CompleteResponse, Relations, Strategy, Usage};
+pub use complete::{Choice, CompleteRequest, CompleteResponse, Relations, Usage};
+pub use compose::{ComposeRequest, ComposeResponse, ComposedNode, Plan};
 pub use error::Error;
 pub use parse::{Input, Inputs};
-pub use relations::Relation;
+pub use relations::{Relation, is_structural};
+pub use steering::{Steering, Strategy};
 
 use crate::models::LanguageModel;
 use crate::models::dmrst::Parser;
 use crate::rst::Tree;
+use pulse::{Pulse, State};
 use resident::{Job, Resident};
 
 /// What one request may ask for, and how many may wait.
@@ -42,6 +52,9 @@ pub struct Limits {
     /// Requests running or waiting; further ones are refused
     #[arg(long, default_value_t = 128, value_parser = clap::value_parser!(u32).range(1..))]
     pub max_requests: u32,
+    /// Seconds in one step of the engine, after which it counts as dead and liveness fails
+    #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_step_seconds: u32,
 }
 
 impl Limits {
@@ -63,28 +76,44 @@ pub struct Models {
     pub language: Option<LanguageModel>,
 }
 
+impl Models {
+    fn language(&self) -> Result<&LanguageModel, Error> {
+        self.language.as_ref().ok_or_else(|| {
+            Error::invalid("prompt", "no language model is loaded; start rhetor with --model")
+        })
+    }
+}
+
 #[derive(Clone)]
 pub struct Engine {
     models: Arc<Models>,
     limits: Limits,
+    steering: Steering,
     jobs: mpsc::Sender<Job>,
     places: Arc<Semaphore>,
+    pulse: Pulse,
 }
 
 impl Engine {
     /// Starts the engine's threads, as many as the current thread pool has. They end with its last clone.
-    pub fn start(models: Models, limits: Limits) -> anyhow::Result<Self> {
+    pub fn start(models: Models, limits: Limits, steering: Steering) -> anyhow::Result<Self> {
+        steering.check(false)?;
         let (models, (jobs, queue)) = (Arc::new(models), mpsc::channel());
         let pool = rayon::ThreadPoolBuilder::new().num_threads(rayon::current_num_threads());
-        let shared = models.clone();
+        let pulse = Pulse::default();
+        let (shared, beating) = (models.clone(), pulse.clone());
         // The loop runs inside the pool, so that a kernel starts without waking a thread.
-        pool.thread_name(|index| format!("engine-{index}"))
-            .build()?
-            .spawn(move || Resident::new(&shared, limits).run(&queue));
+        pool.thread_name(|index| format!("engine-{index}")).build()?.spawn(move || {
+            catch_unwind(AssertUnwindSafe(|| Resident::new(&shared, limits).run(&queue, &beating)))
+                .ok();
+            beating.set(State::Stopped);
+        });
         Ok(Self {
             models,
             limits,
+            steering,
             jobs,
+            pulse,
             places: Arc::new(Semaphore::new(limits.max_requests as usize)),
         })
     }
@@ -101,50 +130,115 @@ impl Engine {
         relations::describe(&self.models.parser.config)
     }
 
+    pub fn steering(&self) -> Steering {
+        self.steering
+    }
+
+    /// Requests running or waiting.
+    pub fn requests(&self) -> usize {
+        self.limits.max_requests as usize - self.places.available_permits()
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.pulse.is_alive(Duration::from_secs(self.limits.max_step_seconds.into()))
+    }
+
+    /// A place in the queue, if one is free.
+    pub fn admit(&self) -> Result<Place, Error> {
+        let permit = self.places.clone().try_acquire_owned().map_err(|_| Error::Busy)?;
+        Ok(Place { engine: self.clone(), _permit: permit })
+    }
+
     pub async fn complete(&self, request: CompleteRequest) -> Result<CompleteResponse, Error> {
-        let checked = request.check(&self.models, self.limits)?;
-        self.submit(|resident| checked.run(resident).boxed_local()).await
+        self.admit()?.complete(request, |_, _| ())?.await
+    }
+
+    pub async fn compose(&self, request: ComposeRequest) -> Result<ComposeResponse, Error> {
+        let place = self.admit()?;
+        let checked = request.check(self)?;
+        place.submit(|resident| checked.run(resident).boxed_local()).await
     }
 
     /// A tree for each input, in order.
     pub async fn parse(&self, inputs: Inputs) -> Result<Vec<Tree>, Error> {
+        let place = self.admit()?;
         let size = inputs.check(&self.models.parser, self.limits)?;
-        self.submit(move |resident| inputs.run(resident, size).boxed_local()).await
+        place.submit(move |resident| inputs.run(resident, size).boxed_local()).await
     }
 
     /// The language model's perplexity over all of `text` but its first token.
     pub async fn perplexity(&self, text: String) -> Result<f64, Error> {
-        self.submit(|resident| async move { resident.perplexity(&text) }.boxed_local()).await
+        self.admit()?
+            .submit(|resident| async move { resident.perplexity(&text) }.boxed_local())
+            .await
+    }
+
+    /// Refuses a text that either model cannot take with `more` tokens after it. Returns the
+    /// language model's count of its tokens.
+    fn measure(&self, field: &str, text: &str, more: usize) -> Result<usize, Error> {
+        let (language, longest) = (self.models.language()?, self.limits.max_prompt_chars());
+        let mend = format_args!("with its context it has over {longest} characters; shorten them");
+        Error::unless(text.chars().count() <= longest, field, mend)?;
+        let count = language.encode(text)?.len();
+        let length = count.max(self.models.parser.reader().read(text, &[])?.len());
+        let mend = format_args!(
+            "it asks for {more} tokens, which the language model cannot hold; lower max_tokens"
+        );
+        let room = language
+            .network
+            .max_length
+            .checked_sub(more + 2)
+            .ok_or_else(|| Error::invalid(field, mend))?;
+        let limit = room.min(self.limits.max_prompt_tokens as usize);
+        let mend = format_args!("with its context it has {length} tokens; shorten them to {limit}");
+        Error::unless(length <= limit, field, mend).map(|()| count)
+    }
+}
+
+/// A place in the queue, which serves one request. Dropping it, or that request's future, frees it.
+pub struct Place {
+    engine: Engine,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Place {
+    /// A faulty request is refused before the future is made. `announce` is told each choice and its
+    /// index as soon as it is final.
+    pub fn complete<A: Fn(usize, &Choice) + Send + 'static>(
+        self,
+        request: CompleteRequest,
+        announce: A,
+    ) -> Result<impl Future<Output = Result<CompleteResponse, Error>> + use<A>, Error> {
+        let checked = request.check(&self.engine)?;
+        Ok(self.submit(|resident| checked.run(resident, announce).boxed_local()))
     }
 
     async fn submit<T: Send + 'static>(
-        &self,
+        self,
         work: impl for<'a> FnOnce(&'a Resident<'a>) -> LocalBoxFuture<'a, Result<T, Error>>
         + Send
         + 'static,
     ) -> Result<T, Error> {
-        let _place = self.places.try_acquire().map_err(|_| Error::Busy)?;
         let (mut reply, answer) = oneshot::channel();
-        let job: Job = Box::new(move |resident| {
-            async move {
-                // A caller who has left stops costing compute.
-                let result = tokio::select! {
-                    biased;
-                    () = reply.closed() => return,
-                    result = std::panic::AssertUnwindSafe(work(resident)).catch_unwind() => result,
-                };
-                reply
-                    .send(
-                        result.unwrap_or_else(|_| {
+        let job: Job =
+            Box::new(move |resident| {
+                async move {
+                    // A caller who has left stops costing compute.
+                    let result = tokio::select! {
+                        biased;
+                        () = reply.closed() => return,
+                        result = AssertUnwindSafe(work(resident)).catch_unwind() => result,
+                    };
+                    reply
+                        .send(result.unwrap_or_else(|_| {
                             Err(anyhow::anyhow!("the request panicked").into())
-                        }),
-                    )
-                    .ok();
-            }
-            .boxed_local()
-        });
+                        }))
+                        .ok();
+                }
+                .boxed_local()
+            });
         let stopped = || Error::Internal(anyhow::anyhow!("the engine has stopped"));
-        self.jobs.send(job).map_err(|_| stopped())?;
+        self.engine.jobs.send(job).map_err(|_| stopped())?;
         answer.await.map_err(|_| stopped())?
     }
 }

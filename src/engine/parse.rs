@@ -1,10 +1,17 @@
 //! Parse requests: their checks, and their run a slice at a time.
 
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
 use super::resident::Resident;
-use super::{Error, Limits};
+use super::{Error, Limits, metrics};
 use crate::models::dmrst::{Parser, Reader, Text, TooManyEdus};
 use crate::rst::Tree;
 use crate::rst::layout::is_blank;
+
+/// A parse gives way at its first pause after this long.
+const TURN: Duration = Duration::from_millis(25);
+const WORDS_AT_ONCE: usize = 2048;
 
 /// One text, whole or already cut into EDUs.
 #[derive(Clone, Debug)]
@@ -95,18 +102,32 @@ impl Inputs {
     ) -> Result<Vec<Tree>, Error> {
         let _room = resident.text_chars.take(chars).await?;
         let (parser, limit) = (&resident.models.parser, resident.limits.max_edus as usize);
-        let mut reader = parser.reader();
-        let texts = (0..self.all().len()).map(|index| self.tokenise(&mut reader, index));
-        let mut parsing = parser.start(texts.collect::<Result<_, _>>()?, limit);
-        loop {
-            match parsing.advance() {
-                Ok(Some(trees)) => return Ok(trees),
-                Ok(None) => resident.take_turn().await?,
-                Err(error) if error.is::<TooManyEdus>() => {
-                    return Err(Error::invalid(&self.field(None), error));
-                }
-                Err(error) => return Err(error.into()),
+        let turn = Cell::new(None);
+        let pause = async || {
+            if turn.get().is_none_or(|began: Instant| began.elapsed() > TURN) {
+                resident.take_turn().await?;
+                turn.set(Some(Instant::now()));
             }
+            Ok(())
+        };
+        let (mut reader, mut texts) = (parser.reader(), Vec::new());
+        for (index, input) in self.all().iter().enumerate() {
+            // Splitting new words is the slow part of tokenising, and the reader remembers them.
+            for part in input.parts().iter().filter(|_| chars > WORDS_AT_ONCE) {
+                for words in part.split(is_blank).collect::<Vec<_>>().chunks(WORDS_AT_ONCE) {
+                    pause().await?;
+                    reader.learn(words)?;
+                }
+            }
+            pause().await?;
+            texts.push(self.tokenise(&mut reader, index)?);
+        }
+        let tokens = texts.iter().map(|text| text.tokens.len()).sum();
+        match parser.parse_in_slices(texts, limit, &pause).await {
+            Err(error) if error.is::<TooManyEdus>() => {
+                Err(Error::invalid(&self.field(None), error))
+            }
+            trees => Ok(trees.inspect(|_| metrics::tokens("parsed", tokens))?),
         }
     }
 

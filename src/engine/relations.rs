@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Error;
-use crate::models::dmrst::Config;
+use crate::models::dmrst::{Config, argmax};
 use crate::rst::{Label, Nuclearity};
-use crate::steer::Target;
+use crate::steer::{Judgement, Target};
 
 #[derive(Deserialize)]
 struct Class {
@@ -17,6 +17,9 @@ struct Class {
     /// It marks a text's layout or a split unit, and is no relation that a completion could hold.
     #[serde(default)]
     structural: bool,
+    /// Where its satellite comes first, the satellite's own words must show the relation.
+    #[serde(default)]
+    shown_by_satellite: bool,
     examples: HashMap<Nuclearity, [String; 2]>,
 }
 
@@ -28,8 +31,13 @@ fn class(name: &str) -> Option<&'static Class> {
     CLASSES.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, class)| class)
 }
 
-fn is_steerable(label: &Label) -> bool {
-    class(&label.class).is_none_or(|class| !class.structural)
+pub fn is_structural(label: &Label) -> bool {
+    class(&label.class).is_some_and(|class| class.structural)
+}
+
+pub fn is_shown_on_left(label: &Label) -> bool {
+    label.nuclearity == Nuclearity::SN
+        && class(&label.class).is_some_and(|class| class.shown_by_satellite)
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -40,8 +48,10 @@ pub struct Relation {
     pub class: String,
     /// Which side is the nucleus (N) and which the satellite (S).
     pub nuclearity: Nuclearity,
-    /// Whether `/complete` takes it.
+    /// Whether a completion can bring it about after any prompt.
     pub steerable: bool,
+    /// `/complete` takes it, but it holds only if the prompt shows it, as "If it rains," does.
+    pub needs_prompt: bool,
     /// Null for a class that is not one of the 18 usual ones.
     pub meaning: Option<String>,
     /// The two sides of an example.
@@ -55,7 +65,8 @@ pub fn describe(parser: &Config) -> Vec<Relation> {
         name: label.to_string(),
         class: label.class.clone(),
         nuclearity: label.nuclearity,
-        steerable: is_steerable(label),
+        steerable: !is_structural(label) && !is_shown_on_left(label),
+        needs_prompt: is_shown_on_left(label),
         meaning: class(&label.class).map(|class| class.meaning.clone()),
         example: class(&label.class)
             .and_then(|class| class.examples.get(&label.nuclearity))
@@ -77,7 +88,7 @@ pub fn resolve(labels: &[Label], name: &str, field: &str) -> Result<(String, Tar
         let shown: String = name.chars().take(40).collect();
         let mut classes: Vec<&str> = labels
             .iter()
-            .filter(|label| is_steerable(label))
+            .filter(|label| !is_structural(label))
             .map(|label| label.class.as_str())
             .collect();
         classes.sort_unstable();
@@ -90,18 +101,46 @@ pub fn resolve(labels: &[Label], name: &str, field: &str) -> Result<(String, Tar
         let options = if kin.is_empty() { classes.join(", ") } else { kin.join(", ") };
         return Err(Error::invalid(field, format!("{shown:?} {fault}; use one of {options}")));
     };
-    Error::unless(
-        is_steerable(first),
-        field,
-        format_args!(
-            "{} marks structure, and cannot be steered towards; choose another",
-            first.class
-        ),
-    )?;
     let spelling = if first.class.eq_ignore_ascii_case(name) {
         first.class.clone()
     } else {
         first.to_string()
     };
     Ok((spelling, Target(matching)))
+}
+
+/// As [`resolve`], for a relation that a completion could hold.
+pub fn resolve_for_completion(
+    labels: &[Label],
+    name: &str,
+    field: &str,
+) -> Result<(String, Target), Error> {
+    let (name, target) = resolve(labels, name, field)?;
+    let mend =
+        format_args!("{name} marks structure, and cannot be steered towards; choose another");
+    Error::unless(!is_structural(&labels[target.0[0]]), field, mend)?;
+    Ok((name, target))
+}
+
+/// What the parser made of a text that was to hold a relation, or of an unsteered one.
+pub struct Assessment {
+    pub satisfied: Option<bool>,
+    pub parsed_as: Option<String>,
+    pub probability: f32,
+}
+
+impl Assessment {
+    pub fn new(labels: &[Label], target: Option<&Target>, judgement: Option<&Judgement>) -> Self {
+        let best = |judgement: &Judgement| argmax(&judgement.probabilities);
+        Self {
+            satisfied: target
+                .map(|target| judgement.is_some_and(|judgement| target.holds(judgement))),
+            parsed_as: judgement.map(|judgement| labels[best(judgement)].to_string()),
+            probability: judgement.map_or(0.0, |judgement| {
+                target.map_or(judgement.probabilities[best(judgement)], |target| {
+                    target.probability(judgement)
+                })
+            }),
+        }
+    }
 }

@@ -1,60 +1,65 @@
 //! The step loop. Requests join and leave between any two passes.
 
 use std::cell::RefCell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::collections::VecDeque;
+use std::hash::Hash;
+use std::rc::Rc;
 use std::sync::mpsc::Receiver;
 use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use candle_core::Tensor;
 use futures::StreamExt;
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 
+use super::asks::{Ask, Asks};
+use super::pulse::{Pulse, State};
 use super::{Error, Limits, Models};
-use crate::models::dmrst::{Pair, Verdict, pick, tile};
-use crate::models::{KvCache, LanguageModel, Prefix};
+use crate::models::dmrst::{Glance, Pair, Verdict, pick, tile};
+use crate::models::{KvCache, Prefix};
 
-/// Tokens that running completions may hold in the language model's cache.
-const CACHE_TOKENS: u32 = 4096;
+/// Tokens that running completions may hold in the language model's cache, for each in a pass.
+const CACHED_PER_PASS_TOKEN: usize = 8;
+/// The parser's passes after which the language model has one, whatever else waits.
+const PARSER_PASSES_PER_STEP: usize = 2;
+/// After a turn of long work, short work has this many times as long.
+const SHORT_WORK_SHARE: u32 = 2;
 
 pub type Job = Box<dyn for<'a> FnOnce(&'a Resident<'a>) -> LocalBoxFuture<'a, ()> + Send>;
 
-/// Questions of one kind that wait for the next pass.
-struct Asks<Q, A>(RefCell<Vec<(Q, oneshot::Sender<Result<A>>)>>);
+/// What the language model has read, and the tokens that follow.
+type Read = (Prefix, Vec<u32>);
 
-impl<Q, A> Asks<Q, A> {
-    fn new() -> Self {
-        Self(RefCell::default())
+impl Ask for Read {
+    fn key(&self) -> impl Hash + Eq {
+        (self.0.rows(), &self.1)
     }
 
-    async fn ask(&self, question: Q) -> Result<A> {
-        let (reply, answer) = oneshot::channel();
-        self.0.borrow_mut().push((question, reply));
-        answer.await?
+    fn cost(&self) -> usize {
+        self.1.len()
+    }
+}
+
+impl Ask for Pair {
+    fn key(&self) -> impl Hash + Eq {
+        self
     }
 
-    /// Answers all that wait with one `pass`, if any do. A pass that fails is run again for each
-    /// alone, so that one request's fault is no other's.
-    fn answer(&self, pass: impl Fn(&[Q]) -> Result<Vec<A>>) -> bool {
-        let waiting = self.0.take().into_iter().filter(|(_, reply)| !reply.is_closed());
-        let (questions, replies): (Vec<Q>, Vec<_>) = waiting.unzip();
-        if questions.is_empty() {
-            return false;
-        }
-        let pass = |questions: &[Q]| {
-            catch_unwind(AssertUnwindSafe(|| pass(questions)))
-                .map_err(|_| anyhow!("a model pass panicked"))?
-        };
-        let answers: Vec<Result<A>> = match pass(&questions) {
-            Ok(answers) => answers.into_iter().map(Ok).collect(),
-            Err(_) => questions.chunks(1).map(|alone| Ok(pass(alone)?.remove(0))).collect(),
-        };
-        for (reply, answer) in replies.into_iter().zip(answers) {
-            reply.send(answer).ok();
-        }
-        true
+    fn cost(&self) -> usize {
+        self.tokens.len()
+    }
+}
+
+impl Ask for Glance {
+    fn key(&self) -> impl Hash + Eq {
+        &self.pair
+    }
+
+    fn cost(&self) -> usize {
+        self.unread()
     }
 }
 
@@ -82,79 +87,100 @@ pub struct Resident<'a> {
     pub limits: Limits,
     pub cache_tokens: Budget,
     pub text_chars: Budget,
-    cache: RefCell<KvCache>,
-    reads: Asks<(Prefix, Vec<u32>), (Prefix, Vec<f32>)>,
-    judgements: Asks<Vec<Pair>, Vec<Verdict>>,
-    turns: Asks<(), ()>,
+    /// Each gives the log-probabilities of the next token.
+    pub reads: Asks<Read, (Prefix, Rc<[f32]>)>,
+    pub verdicts: Asks<Pair, Verdict>,
+    pub glances: Asks<Glance, (Glance, Option<Vec<f32>>)>,
+    turns: RefCell<VecDeque<oneshot::Sender<()>>>,
+    language_cache: RefCell<KvCache>,
+    parser_cache: RefCell<KvCache>,
 }
 
 impl<'a> Resident<'a> {
     pub fn new(models: &'a Models, limits: Limits) -> Self {
+        let pass = models.parser.pass_tokens();
         Self {
             models,
             limits,
-            cache_tokens: Budget::new(CACHE_TOKENS),
+            cache_tokens: Budget::new((CACHED_PER_PASS_TOKEN * pass).clamp(4096, 32_768) as u32),
             // Room for short texts beside one of the greatest length.
             text_chars: Budget::new(limits.max_text_chars + limits.max_text_chars / 4),
-            cache: RefCell::default(),
-            reads: Asks::new(),
-            judgements: Asks::new(),
-            turns: Asks::new(),
+            reads: Asks::new("language", pass),
+            verdicts: Asks::new("parser", pass),
+            glances: Asks::new("parser_incremental", pass),
+            turns: RefCell::default(),
+            language_cache: RefCell::default(),
+            parser_cache: RefCell::default(),
         }
     }
 
     /// Runs until the queue is closed and empty.
-    pub fn run(&'a self, queue: &Receiver<Job>) {
+    pub fn run(&'a self, queue: &Receiver<Job>, pulse: &Pulse) {
         let mut jobs = FuturesUnordered::new();
+        // The time that short work is owed, and the parser's tokens since the language model's pass.
+        let (mut owed, mut parsed) = (Duration::ZERO, 0);
         loop {
             if jobs.is_empty() {
+                pulse.set(State::Idle);
                 let Ok(job) = queue.recv() else { return };
                 jobs.push(job(self));
             }
+            let started = Instant::now();
+            pulse.set(State::Busy(started));
+            let turn = owed.is_zero().then(|| self.turns.borrow_mut().pop_front()).flatten();
+            let is_turn = turn.is_some_and(|turn| turn.send(()).is_ok());
+            let has_passed = !is_turn && self.pass(&mut parsed);
             jobs.extend(queue.try_iter().map(|job| job(self)));
             while let Poll::Ready(Some(())) =
                 jobs.poll_next_unpin(&mut Context::from_waker(Waker::noop()))
             {}
-            // The parser goes first, so that every request is at its next token when the language
-            // model's weights are read.
-            if !self.judgements.answer(|batches| self.judge_all(batches)) {
-                self.reads.answer(|reads| self.read_all(reads));
-                self.turns.answer(|turns| Ok(turns.to_vec()));
-            }
+            owed = match (is_turn, has_passed) {
+                (true, _) => SHORT_WORK_SHARE * started.elapsed(),
+                (_, true) => owed.saturating_sub(started.elapsed()),
+                _ => Duration::ZERO,
+            };
         }
     }
 
-    pub async fn read(&self, prefix: Prefix, tokens: Vec<u32>) -> Result<(Prefix, Vec<f32>)> {
-        self.reads.ask((prefix, tokens)).await
+    /// Runs a model, if anyone waits for one. The parser goes first, so that every request is at its
+    /// next token when the language model's weights are read.
+    fn pass(&self, parsed: &mut usize) -> bool {
+        let parser = &self.models.parser;
+        if *parsed < PARSER_PASSES_PER_STEP * parser.pass_tokens() || self.reads.is_empty() {
+            let glanced = self.glances.answer(|mut glances| {
+                let labels = parser.glance(&mut self.parser_cache.borrow_mut(), &mut glances)?;
+                Ok(glances.into_iter().zip(labels).collect())
+            });
+            let judged =
+                self.verdicts.answer(|pairs| parser.judge(&pairs.iter().collect::<Vec<_>>()));
+            *parsed += glanced.unwrap_or(0) + judged.unwrap_or(0);
+            if glanced.or(judged).is_some() {
+                return true;
+            }
+        }
+        *parsed = 0;
+        self.reads.answer(|reads| self.read_all(reads)).is_some()
     }
 
-    pub async fn judge(&self, pairs: Vec<Pair>) -> Result<Vec<Verdict>> {
-        if pairs.is_empty() { Ok(Vec::new()) } else { self.judgements.ask(pairs).await }
-    }
-
-    /// Lets every other request take a step first.
+    /// Long work calls this between its slices, and short work goes first.
     pub async fn take_turn(&self) -> Result<()> {
-        self.turns.ask(()).await
+        let (turn, granted) = oneshot::channel();
+        self.turns.borrow_mut().push_back(turn);
+        Ok(granted.await?)
     }
 
-    fn judge_all(&self, batches: &[Vec<Pair>]) -> Result<Vec<Vec<Verdict>>> {
-        let mut verdicts =
-            self.models.parser.judge(&batches.iter().flatten().collect::<Vec<_>>())?.into_iter();
-        Ok(batches.iter().map(|batch| verdicts.by_ref().take(batch.len()).collect()).collect())
-    }
-
-    fn read_all(&self, reads: &[(Prefix, Vec<u32>)]) -> Result<Vec<(Prefix, Vec<f32>)>> {
+    fn read_all(&self, mut reads: Vec<Read>) -> Result<Vec<(Prefix, Rc<[f32]>)>> {
         let network = &self.models.language()?.network;
-        let mut prefixes: Vec<Prefix> = reads.iter().map(|(prefix, _)| prefix.clone()).collect();
-        let mut batch: Vec<_> = prefixes
-            .iter_mut()
-            .zip(reads)
-            .map(|(prefix, (_, tokens))| (prefix, &tokens[..]))
-            .collect();
-        let states = network.read(&mut self.cache.borrow_mut(), &mut batch)?;
+        let mut batch: Vec<_> =
+            reads.iter_mut().map(|(prefix, tokens)| (prefix, &tokens[..])).collect();
+        let states = network.read(&mut self.language_cache.borrow_mut(), &mut batch)?;
         let lasts =
             tile(reads.iter().map(|(_, tokens)| tokens.len())).into_iter().map(|rows| rows.end - 1);
-        Ok(prefixes.into_iter().zip(network.logits(&pick(&states, lasts)?)?.to_vec2()?).collect())
+        let next = network.log_probabilities(&pick(&states, lasts)?)?;
+        let rows = crate::ops::with_values(&next, |values| {
+            values.chunks(values.len() / reads.len()).map(Rc::from).collect::<Vec<_>>()
+        })?;
+        Ok(reads.into_iter().map(|(prefix, _)| prefix).zip(rows).collect())
     }
 
     pub fn perplexity(&self, text: &str) -> Result<f64, Error> {
@@ -168,21 +194,13 @@ impl<'a> Resident<'a> {
         let measure = || -> Result<f32> {
             let mut prefix = Prefix::default();
             let states = model.network.read(
-                &mut self.cache.borrow_mut(),
+                &mut self.language_cache.borrow_mut(),
                 &mut [(&mut prefix, &tokens[..tokens.len() - 1])],
             )?;
             let next = Tensor::new(&tokens[1..], states.device())?;
-            Ok(candle_nn::loss::cross_entropy(&model.network.logits(&states)?, &next)?
+            Ok(candle_nn::loss::nll(&model.network.log_probabilities(&states)?, &next)?
                 .to_scalar()?)
         };
         Ok(f64::from(measure()?).exp())
-    }
-}
-
-impl Models {
-    pub(super) fn language(&self) -> Result<&LanguageModel, Error> {
-        self.language.as_ref().ok_or_else(|| {
-            Error::invalid("prompt", "no language model is loaded; start rhetor with --model")
-        })
     }
 }

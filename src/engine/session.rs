@@ -2,115 +2,203 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use futures::future::try_join_all;
 
 use super::Error;
 use super::resident::Resident;
-use crate::models::dmrst::{Pair, Reader, Tokens};
+use crate::models::dmrst::{Glance, Pair, Parser, Reader, Tokens};
 use crate::models::{LanguageModel, Prefix};
-use crate::steer::{Boundary, Judgement, Scorer};
+use crate::steer::{Boundary, Judgement, Question, Scorer, Seam};
 
-const PASSES_PER_TURN: usize = 2;
-/// In parser tokens.
-const TYPICAL_CONTINUATION: usize = 8;
+/// A long prompt is read in parts of this many tokens, between which other requests take a step.
+const READ_AT_ONCE: usize = 256;
+/// Proposals see this many of the first EDU's last tokens. Verdicts see them all.
+const PROPOSAL_LEFT: usize = 96;
+/// One for each mark that a first EDU may end in.
+const LEFTS_KEPT: usize = 4;
+/// Hidden tokens that stand for an unwritten EDU.
+const UNWRITTEN: usize = 4;
 
-/// One request's view of the models. It judges each text once.
+/// One request's view of the models. It answers each question once.
 pub struct Session<'a> {
     resident: &'a Resident<'a>,
+    parser: &'a Parser,
     language: &'a LanguageModel,
-    prompt: &'a str,
-    prompt_tokens: Tokens,
     reader: RefCell<Reader<'a>>,
-    judged: RefCell<HashMap<String, Judgement>>,
+    /// By pair, so the two views are kept apart.
+    answers: RefCell<HashMap<Pair, Judgement>>,
+    /// The first EDUs that the incremental view has read.
+    lefts: RefCell<Vec<Glance>>,
+    /// The last text that the language model read from its start.
+    lead: RefCell<(Vec<u32>, Prefix)>,
 }
 
 impl<'a> Session<'a> {
-    pub fn new(resident: &'a Resident<'a>, prompt: &'a str) -> Result<Self, Error> {
-        let (language, mut reader) = (resident.models.language()?, resident.models.parser.reader());
-        let prompt_tokens = reader.read(prompt, &[])?;
+    pub fn new(resident: &'a Resident<'a>) -> Result<Self, Error> {
+        let (parser, language) = (&resident.models.parser, resident.models.language()?);
+        let reader = parser.reader().into();
         Ok(Self {
             resident,
+            parser,
             language,
-            prompt,
-            prompt_tokens,
-            reader: reader.into(),
-            judged: RefCell::default(),
+            reader,
+            answers: RefCell::default(),
+            lefts: RefCell::default(),
+            lead: RefCell::default(),
         })
     }
 
-    /// In the parser's tokens.
-    pub fn prompt_length(&self) -> usize {
-        self.prompt_tokens.len()
+    pub fn pairs_scored(&self) -> usize {
+        self.answers.borrow().len()
     }
 
-    pub fn texts_judged(&self) -> usize {
-        self.judged.borrow().len()
+    fn tokens(&self, text: &str, cuts: &[usize]) -> Result<Tokens> {
+        self.reader.borrow_mut().read(text, cuts)
     }
 
-    fn texts_per_pass(&self) -> usize {
-        (self.resident.models.parser.pass_tokens() / (self.prompt_length() + TYPICAL_CONTINUATION))
-            .max(1)
-    }
-
-    async fn judge_fresh(&self, texts: &[&str]) -> Result<()> {
-        let (split, mut asked, mut pairs) = (self.prompt_length(), Vec::new(), Vec::new());
-        for &text in texts {
-            let tokens = self.reader.borrow_mut().read(&[self.prompt, text].concat(), &[])?;
-            if tokens.len() > split {
-                asked.push((text, tokens.starts[split..].to_vec()));
-                pairs.push(Pair { tokens, split, incremental: false });
-            }
+    fn pair(&self, Question { text, cut, seam }: &Question) -> Result<Option<Pair>> {
+        let mut tokens =
+            self.tokens(text, if *seam == Seam::Joined { &[] } else { std::slice::from_ref(cut) })?;
+        let split = match seam {
+            Seam::Joined => self.tokens(&text[..*cut], &[])?.len(),
+            _ => tokens.at([*cut])[0],
+        };
+        if let Some(mask) = self.parser.mask_token().filter(|_| *seam == Seam::Unwritten) {
+            (0..UNWRITTEN).for_each(|_| tokens.push(mask));
         }
-        for ((text, starts), verdict) in asked.into_iter().zip(self.resident.judge(pairs).await?) {
-            let boundaries = verdict.edu_starts.iter().map(|token| {
-                let start =
-                    token.checked_sub(split).and_then(|inside| starts[inside]).unwrap_or_default();
-                Boundary {
-                    tokens_in: token.saturating_sub(split),
-                    bytes_in: start.saturating_sub(self.prompt.len()),
-                }
+        Ok((1..tokens.len()).contains(&split).then_some(Pair { tokens, split, incremental: false }))
+    }
+
+    fn known(&self, pair: &Option<Pair>) -> Option<Judgement> {
+        self.answers.borrow().get(pair.as_ref()?).cloned()
+    }
+
+    fn is_fresh(&self, pair: &Pair) -> bool {
+        !self.answers.borrow().contains_key(pair)
+    }
+
+    async fn judge_pairs(&self, pairs: &[Option<Pair>]) -> Result<Vec<Option<Judgement>>> {
+        let fresh: Vec<&Pair> = pairs.iter().flatten().filter(|pair| self.is_fresh(pair)).collect();
+        let verdicts = self.resident.verdicts.ask(fresh.iter().copied().cloned().collect()).await?;
+        for (pair, verdict) in fresh.into_iter().zip(verdicts) {
+            // Without a segmenter, the given boundary is the only one.
+            let starts =
+                if self.parser.segmenter.exists() { verdict.edu_starts } else { vec![pair.split] };
+            let boundaries = starts.into_iter().filter_map(|token| {
+                Some(Boundary {
+                    tokens_in: token.saturating_sub(pair.split),
+                    byte: pair.tokens.starts[token]?,
+                })
             });
             let judgement = Judgement {
                 boundaries: boundaries.collect(),
                 probabilities: verdict.probabilities,
             };
-            self.judged.borrow_mut().insert(text.to_owned(), judgement);
+            self.answers.borrow_mut().insert(pair.clone(), judgement);
         }
-        Ok(())
+        Ok(pairs.iter().map(|pair| self.known(pair)).collect())
+    }
+
+    /// `pair` with as much already read as `memo` or an earlier first EDU allows.
+    async fn resume(&self, pair: &Pair, memo: &Option<Glance>) -> Result<Glance> {
+        let lefts = self.lefts.borrow().iter().find_map(|left| left.towards(pair));
+        if let Some(glance) = memo.as_ref().and_then(|memo| memo.towards(pair)).or(lefts) {
+            return Ok(glance);
+        }
+        let (left, _) = self.resident.glances.ask(vec![Glance::left_of(pair)]).await?.remove(0);
+        let (glance, mut lefts) = (left.towards(pair), self.lefts.borrow_mut());
+        lefts.retain(|other| other.pair != left.pair);
+        lefts.insert(0, left);
+        lefts.truncate(LEFTS_KEPT);
+        glance.context("a pair does not follow from its own first EDU")
     }
 }
 
 impl Scorer for Session<'_> {
     type Prefix = Prefix;
+    type Memo = Option<Glance>;
 
-    async fn read(&self, prefix: Prefix, tokens: &[u32]) -> Result<(Prefix, Vec<f32>)> {
-        self.resident.read(prefix, tokens.to_vec()).await
-    }
-
-    async fn judge(&self, texts: &[&str]) -> Result<Vec<Option<Judgement>>> {
-        let fresh: Vec<&str> = texts
-            .iter()
-            .copied()
-            .filter(|text| !self.judged.borrow().contains_key(*text))
-            .collect();
-        // However many candidates there are, other requests wait for no more than a few passes.
-        for (index, slice) in fresh.chunks(PASSES_PER_TURN * self.texts_per_pass()).enumerate() {
-            if index > 0 {
-                self.resident.take_turn().await?;
-            }
-            self.judge_fresh(slice).await?;
+    async fn read(&self, prefix: &Prefix, tokens: &[u32]) -> Result<(Prefix, Rc<[f32]>)> {
+        let (mut read, mut unread) = ((prefix.clone(), Rc::default()), tokens);
+        if prefix.is_empty() {
+            let (earlier, its_prefix) = &*self.lead.borrow();
+            let shared =
+                earlier.iter().zip(&tokens[..tokens.len() - 1]).take_while(|(a, b)| a == b).count();
+            (read.0, unread) = (its_prefix.first(shared), &tokens[shared..]);
         }
-        let judged = self.judged.borrow();
-        Ok(texts.iter().map(|text| judged.get(*text).cloned()).collect())
+        for part in unread.chunks(READ_AT_ONCE) {
+            read = self.resident.reads.ask(vec![(read.0, part.to_vec())]).await?.remove(0);
+        }
+        if prefix.is_empty() {
+            self.lead.replace((tokens.to_vec(), read.0.clone()));
+        }
+        Ok(read)
     }
 
-    async fn prompt_edus(&self) -> Result<usize> {
+    async fn judge(&self, questions: &[Question]) -> Result<Vec<Option<Judgement>>> {
+        let pairs = questions.iter().map(|question| self.pair(question));
+        self.judge_pairs(&pairs.collect::<Result<Vec<_>>>()?).await
+    }
+
+    async fn propose(
+        &self,
+        questions: &[(Question, &Option<Glance>)],
+    ) -> Result<Vec<(Option<Judgement>, Option<Glance>)>> {
+        let mut pairs = questions
+            .iter()
+            .map(|(question, _)| self.pair(question))
+            .collect::<Result<Vec<_>>>()?;
+        for pair in pairs.iter_mut().flatten() {
+            pair.tokens.skip(pair.split.saturating_sub(PROPOSAL_LEFT));
+            pair.split = pair.split.min(PROPOSAL_LEFT);
+        }
+        let mut memos: Vec<_> = questions.iter().map(|(_, memo)| (*memo).clone()).collect();
+        let too_long = |pair: &Pair| pair.tokens.len() > self.parser.longest_glance();
+        if !self.parser.config.incremental || pairs.iter().flatten().any(too_long) {
+            return Ok(self.judge_pairs(&pairs).await?.into_iter().zip(memos).collect());
+        }
+        pairs.iter_mut().flatten().for_each(|pair| pair.incremental = true);
+        let fresh =
+            pairs.iter().zip(&mut memos).filter_map(|(pair, memo)| Some((pair.as_ref()?, memo)));
+        let fresh: Vec<_> = fresh.filter(|(pair, _)| self.is_fresh(pair)).collect();
+        let glances =
+            try_join_all(fresh.iter().map(|(pair, memo)| self.resume(pair, memo))).await?;
+        for ((pair, memo), (glance, probabilities)) in
+            fresh.into_iter().zip(self.resident.glances.ask(glances).await?)
+        {
+            let judgement = Judgement {
+                probabilities: probabilities.unwrap_or_default(),
+                boundaries: Vec::new(),
+            };
+            self.answers.borrow_mut().insert(pair.clone(), judgement);
+            *memo = Some(glance);
+        }
+        Ok(pairs.iter().map(|pair| self.known(pair)).zip(memos).collect())
+    }
+
+    async fn segment(&self, text: &str) -> Result<Option<Vec<usize>>> {
+        if !self.parser.segmenter.exists() {
+            return Ok(None);
+        }
         // The segmenter does not look at where a pair is split.
-        let pair = Pair { tokens: self.prompt_tokens.clone(), split: 1, incremental: false };
-        let verdicts =
-            self.resident.judge(Vec::from_iter((pair.tokens.len() > 1).then_some(pair))).await?;
-        Ok(1 + verdicts.first().map_or(0, |verdict| verdict.edu_starts.len()))
+        let pair = Pair { tokens: self.tokens(text, &[])?, split: 1, incremental: false };
+        let verdicts = self
+            .resident
+            .verdicts
+            .ask(Vec::from_iter((pair.tokens.len() > 1).then(|| pair.clone())))
+            .await?;
+        let starts = verdicts.into_iter().flat_map(|verdict| verdict.edu_starts);
+        Ok(Some(starts.filter_map(|token| pair.tokens.starts[token]).collect()))
+    }
+
+    fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        let tokens = self.language.encode(text)?;
+        // To a model with no opening token, a document starts where another has ended.
+        let ends = &self.language.network.end_tokens;
+        Ok(if tokens.is_empty() { vec![ends.first().copied().unwrap_or_default()] } else { tokens })
     }
 
     fn decode(&self, tokens: &[u32]) -> Result<String> {
@@ -121,7 +209,8 @@ impl Scorer for Session<'_> {
         self.language.network.end_tokens.contains(&token)
     }
 
-    fn free_batch(&self) -> usize {
-        (self.texts_per_pass() / 8).max(1)
+    fn free_tokens(&self) -> usize {
+        // On a CPU it is fixed, so that an answer does not depend on the number of threads.
+        if self.parser.backend().device().is_cpu() { 64 } else { 2048 }
     }
 }

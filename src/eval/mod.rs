@@ -1,6 +1,8 @@
-//! Scores for parsers and for steering.
+//! Scores for parsers, steering and composition.
 
+pub mod compose;
 pub mod parser;
+pub mod plot;
 pub mod steering;
 
 /// A Markdown table whose columns line up, with the first on the left and the rest on the right.

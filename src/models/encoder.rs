@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde::Deserialize;
 
 use super::checkpoint::Table;
-use super::{Checkpoint, Source};
+use super::{Checkpoint, KvCache, Prefix, Source};
 use crate::ops::{Adapter, AttentionPlan, Backend, Heads, Linear, Norm, Sequence};
 
 #[derive(Deserialize)]
@@ -91,9 +91,15 @@ impl Layer {
         })
     }
 
-    fn forward(&self, backend: &Backend, x: &Tensor, plan: &AttentionPlan) -> Result<Tensor> {
+    fn forward(
+        &self,
+        backend: &Backend,
+        x: &Tensor,
+        cache: Option<&Tensor>,
+        plan: &AttentionPlan,
+    ) -> Result<Tensor> {
         let attended =
-            self.mix.forward(&backend.attention(&self.qkv.forward(x)?, None, plan)?)?;
+            self.mix.forward(&backend.attention(&self.qkv.forward(x)?, cache, plan)?)?;
         let x = backend.norm(&attended, Some(x), &self.attention_norm)?;
         let fed = self.contract.forward(&backend.gelu(&self.expand.forward(&x)?)?)?;
         Ok(backend.norm(&fed, Some(&x), &self.output_norm)?)
@@ -201,6 +207,36 @@ impl Encoder {
 
     /// `tokens × width`. `extra`, of that shape, is added to the embeddings.
     pub fn forward(&self, batch: EncoderBatch, extra: Option<&Tensor>) -> Result<Tensor> {
+        self.run(batch, extra, &[])
+    }
+
+    /// Reads each sequence's new tokens, extending its prefix, and keeps their states in `cache`.
+    /// Beside each is the number of first tokens that see each other, which must be read at once.
+    pub fn read(
+        &self,
+        cache: &mut KvCache,
+        sequences: &mut [(&mut Prefix, &[u32], usize)],
+        extra: Option<&Tensor>,
+    ) -> Result<()> {
+        let widths = self.layers.iter().map(|_| self.heads.cache_width()).chain([self.width()]);
+        cache.prepare(widths, self.backend.device())?;
+        let mut batch = EncoderBatch::default();
+        for (prefix, ids, open) in sequences {
+            let rows = batch.ids.len()..batch.ids.len() + ids.len();
+            batch.positions.extend((prefix.len() as u32..).take(ids.len()));
+            batch.ids.extend(*ids);
+            batch.sequences.push(cache.extend(prefix, rows, *open)?);
+        }
+        self.run(batch, extra, &cache.layers).map(drop)
+    }
+
+    /// The states that [`Self::read`] left at `rows` of the cache.
+    pub fn recall(&self, cache: &KvCache, rows: Vec<u32>) -> Result<Tensor> {
+        Ok(cache.layers[self.layers.len()]
+            .index_select(&Tensor::new(rows, self.backend.device())?, 0)?)
+    }
+
+    fn run(&self, batch: EncoderBatch, extra: Option<&Tensor>, cache: &[Tensor]) -> Result<Tensor> {
         let backend = &self.backend;
         let mut placed =
             self.positions.index_select(&Tensor::new(batch.positions, backend.device())?, 0)?;
@@ -209,8 +245,11 @@ impl Encoder {
         }
         let plan = backend.plan_attention(self.heads, batch.sequences)?;
         let mut x = backend.norm(&self.words.rows(&batch.ids)?, Some(&placed), &self.norm)?;
-        for layer in &self.layers {
-            x = layer.forward(backend, &x, &plan)?;
+        for (index, layer) in self.layers.iter().enumerate() {
+            x = layer.forward(backend, &x, cache.get(index), &plan)?;
+        }
+        if let Some(states) = cache.last() {
+            backend.remember(states, &x, &plan)?;
         }
         Ok(x)
     }

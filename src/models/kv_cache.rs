@@ -1,9 +1,12 @@
 //! Keys and values of every live sequence, one row per token, shared between sequences that share
 //! a beginning.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use candle_core::{DType, Device, Result, Tensor};
+
+use crate::ops::Sequence;
 
 const FIRST_ROWS: usize = 256;
 
@@ -33,7 +36,21 @@ impl Drop for Slot {
 pub struct Prefix(Vec<Arc<Slot>>);
 
 impl Prefix {
-    pub(super) fn rows(&self) -> Vec<u32> {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Its first `count` tokens.
+    pub fn first(&self, count: usize) -> Self {
+        Self(self.0[..count].to_vec())
+    }
+
+    /// Where its tokens lie in the cache.
+    pub fn rows(&self) -> Vec<u32> {
         self.0.iter().map(|slot| slot.row).collect()
     }
 }
@@ -47,16 +64,26 @@ pub struct KvCache {
 }
 
 impl KvCache {
-    /// On first use, makes `layers` tensors with rows of `width`.
-    pub(super) fn prepare(&mut self, layers: usize, width: usize, device: &Device) -> Result<()> {
-        while self.layers.len() < layers {
+    /// On first use, makes a tensor with rows of each of `widths`.
+    pub(super) fn prepare(
+        &mut self,
+        widths: impl Iterator<Item = usize>,
+        device: &Device,
+    ) -> Result<()> {
+        for width in widths.skip(self.layers.len()) {
             self.layers.push(Tensor::zeros((FIRST_ROWS, width), DType::F32, device)?);
         }
         Ok(())
     }
 
-    /// Gives `prefix` rows for `count` more tokens.
-    pub(super) fn extend(&mut self, prefix: &mut Prefix, count: usize) -> Result<()> {
+    /// Gives `prefix` rows for the tokens that are `rows` of a batch. `open` is as in [`Sequence`].
+    pub(super) fn extend(
+        &mut self,
+        prefix: &mut Prefix,
+        rows: Range<usize>,
+        open: usize,
+    ) -> Result<Sequence> {
+        let count = rows.len();
         let mut free = self.free.lock();
         if free.len() < count {
             let capacity =
@@ -71,6 +98,6 @@ impl KvCache {
         prefix.0.extend(
             free.drain(kept..).rev().map(|row| Arc::new(Slot { row, free: self.free.clone() })),
         );
-        Ok(())
+        Ok(Sequence { rows, keys: prefix.rows(), open })
     }
 }

@@ -3,12 +3,12 @@
 use anyhow::{Result, anyhow};
 use tokenizers::Tokenizer;
 
-use super::{Llama, Source};
+use super::{Decoder, Source};
 use crate::ops::Backend;
 
 pub struct LanguageModel {
     pub name: String,
-    pub network: Llama,
+    pub network: Decoder,
     tokenizer: Tokenizer,
     /// Tokens and their text, decoded before others. Some decoders drop a first token's space.
     anchor: (Vec<u32>, String),
@@ -19,7 +19,7 @@ impl LanguageModel {
     pub fn load(backend: &Backend, spec: &str) -> Result<Self> {
         let source = Source::new(spec)?;
         let (network, tokenizer) =
-            rayon::join(|| Llama::load(backend, &source), || source.tokenizer());
+            rayon::join(|| Decoder::load(backend, &source), || source.tokenizer());
         let (mut network, tokenizer) = (network?, tokenizer?);
         let special =
             tokenizer.get_added_tokens_decoder().into_iter().filter(|(_, token)| token.special);

@@ -1,4 +1,4 @@
-//! GELU and the gated SiLU.
+//! GELU, the gated SiLU and the logarithm of the softmax.
 
 use candle_core::{Result, Tensor};
 use fearless_simd::{dispatch, f32x16, prelude::*};
@@ -6,7 +6,7 @@ use fearless_simd_macros::simd;
 
 use super::Backend;
 use super::bridge::{differentiable, tensor, with_rows};
-use super::lanes::{exp, map, sigmoid};
+use super::lanes::{exp, map, peak, sigmoid, sum};
 use super::matrix::map_rows;
 
 impl Backend {
@@ -26,6 +26,36 @@ impl Backend {
             })?;
             Ok([tensor(dx, width)?])
         })
+    }
+
+    /// GELU by its tanh approximation.
+    pub fn tanh_gelu(&self, x: &Tensor) -> Result<Tensor> {
+        let Some(level) = self.level.filter(|_| !x.track_op()) else { return x.gelu() };
+        let (rows, width) = x.dims2()?;
+        let values = with_rows([x], |[x]| {
+            map_rows(
+                rows,
+                width,
+                |row, out| dispatch!(level, simd => tanh_gelu(simd, x.row(row), out)),
+            )
+        })?;
+        tensor(values, width)
+    }
+
+    /// Each row of `logits` as log-probabilities.
+    pub fn log_softmax(&self, logits: &Tensor) -> Result<Tensor> {
+        let Some(level) = self.level.filter(|_| !logits.track_op()) else {
+            return candle_nn::ops::log_softmax(logits, 1);
+        };
+        let (rows, width) = logits.dims2()?;
+        let values = with_rows([logits], |[x]| {
+            map_rows(
+                rows,
+                width,
+                |row, out| dispatch!(level, simd => log_softmax(simd, x.row(row), out)),
+            )
+        })?;
+        tensor(values, width)
     }
 
     /// `silu(gate) · up`, where each row is `gate` followed by `up`.
@@ -68,6 +98,18 @@ fn gelu_gradient<S: Simd>(simd: S, x: &[f32], dy: &[f32], out: &mut [f32]) {
         let (below, density) = normal(x);
         x.mul_add(density, below) * dy
     });
+}
+
+#[simd]
+fn tanh_gelu<S: Simd>(simd: S, x: &[f32], out: &mut [f32]) {
+    map!(simd, out, |x| x * sigmoid(x * (x * x).mul_add(0.044_715, 1.0) * 1.595_769_1));
+}
+
+#[simd]
+fn log_softmax<S: Simd>(simd: S, x: &[f32], out: &mut [f32]) {
+    let peak = peak(simd, x);
+    let log_total = sum!(simd, f32::NEG_INFINITY, |x| exp(x - peak)).ln();
+    map!(simd, out, |x| x - peak - log_total);
 }
 
 #[simd]

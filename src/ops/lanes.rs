@@ -79,14 +79,19 @@ pub fn sigmoid<S: Simd>(x: f32x16<S>) -> f32x16<S> {
     f32x16::splat(x.simd, 1.0) / (exp(-x) + 1.0)
 }
 
-/// Replaces `row` by the softmax of `scale · row`.
 #[inline(always)]
-pub fn softmax<S: Simd>(simd: S, row: &mut [f32], scale: f32) {
+pub fn peak<S: Simd>(simd: S, row: &[f32]) -> f32 {
     let mut peak = f32x16::splat(simd, f32::MIN);
     for chunk in row.chunks(LANES) {
         peak = peak.max(load(simd, chunk, f32::MIN));
     }
-    let peak = peak.reduce_max();
+    peak.reduce_max()
+}
+
+/// Replaces `row` by the softmax of `scale · row`.
+#[inline(always)]
+pub fn softmax<S: Simd>(simd: S, row: &mut [f32], scale: f32) {
+    let peak = peak(simd, row);
     let mut total = f32x16::splat(simd, 0.0);
     for chunk in row.chunks_mut(LANES) {
         let weights = exp((load(simd, chunk, f32::NEG_INFINITY) - peak) * scale);

@@ -2,30 +2,53 @@
 
 use axum::body::Body;
 use axum::http::StatusCode;
-use http_body_util::LengthLimitError;
+use futures::TryStreamExt;
 use serde::de::DeserializeOwned;
 
-use super::Problem;
-use crate::engine::Limits;
+use super::{Problem, Service};
+use crate::engine::{Error, Limits};
 
-/// The body, if a request with `chars` characters of text could be so large.
-pub async fn text(body: Body, chars: usize) -> Result<String, Problem> {
-    let limit = Limits::bytes_for(chars);
-    let bytes = axum::body::to_bytes(body, limit).await.map_err(|error| {
-        match error.into_inner().is::<LengthLimitError>() {
-            true => Problem::new(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                format!("body: it is over {limit} bytes; send less text"),
-            ),
-            false => Problem::new(
-                StatusCode::BAD_REQUEST,
-                "body: it did not arrive whole; send it again",
-            ),
-        }
-    })?;
-    String::from_utf8(bytes.into()).map_err(|error| {
-        Problem::new(StatusCode::BAD_REQUEST, format!("body: {error}; send UTF-8"))
-    })
+/// What all the bodies that are still arriving may hold together, past [`FREE_BYTES`] each.
+pub const BYTES_IN_FLIGHT: usize = 1 << 28;
+const FREE_BYTES: usize = 1 << 16;
+
+impl Service {
+    /// The body, if a request with `chars` characters of text could be so large. It takes no place
+    /// in the queue, so slow senders keep nobody out.
+    pub(super) async fn read(&self, body: Body, chars: usize) -> Result<String, Problem> {
+        let (limit, time) = (Limits::bytes_for(chars), self.options().client_timeout);
+        let (mut chunks, mut bytes, mut room) = (body.into_data_stream(), Vec::new(), Vec::new());
+        let cut = |_| {
+            Problem::new(StatusCode::BAD_REQUEST, "body: it did not arrive whole; send it again")
+        };
+        let reading = async {
+            while let Some(chunk) = chunks.try_next().await.map_err(cut)? {
+                bytes.extend_from_slice(&chunk);
+                if bytes.len() > limit {
+                    let detail = format!("body: it is over {limit} bytes; send less text");
+                    return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
+                }
+                // One body alone is never refused for want of room.
+                if (FREE_BYTES..BYTES_IN_FLIGHT).contains(&bytes.len()) {
+                    room.push(
+                        self.0
+                            .body_bytes
+                            .try_acquire_many(chunk.len() as u32)
+                            .map_err(|_| Error::Busy)?,
+                    );
+                }
+            }
+            Ok(())
+        };
+        tokio::time::timeout(time, reading).await.map_err(|_| {
+            let detail =
+                format!("body: it took over {} s to arrive; send it faster", time.as_secs_f64());
+            Problem::new(StatusCode::REQUEST_TIMEOUT, detail)
+        })??;
+        String::from_utf8(bytes).map_err(|error| {
+            Problem::new(StatusCode::BAD_REQUEST, format!("body: {error}; send UTF-8"))
+        })
+    }
 }
 
 pub fn json<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
@@ -41,6 +64,11 @@ pub fn json<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
     let value = serde_path_to_error::deserialize(&mut source).map_err(|error| {
         let path = error.path().to_string();
         match error.into_inner() {
+            // The reader has no other sign of it.
+            error if error.to_string().starts_with("recursion limit") => Problem::new(
+                StatusCode::UNPROCESSABLE_ENTITY,
+                "body: it nests too deeply; send a shallower plan",
+            ),
             error if !error.is_data() => malformed(error.to_string()),
             error => Problem::new(
                 StatusCode::UNPROCESSABLE_ENTITY,

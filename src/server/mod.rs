@@ -1,88 +1,106 @@
 //! The HTTP service and its OpenAPI description.
 
+mod access;
 mod body;
+mod description;
+mod listen;
+mod observe;
+mod options;
+mod playground;
 mod problem;
 mod routes;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use axum::Router;
-use axum::extract::{MatchedPath, Request};
 use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
 use axum::response::IntoResponse;
-use tower::ServiceBuilder;
+use axum::{Router, middleware};
+use tokio::sync::Semaphore;
 use tower_http::catch_panic::CatchPanicLayer;
-use tower_http::trace::{DefaultOnResponse, TraceLayer};
-use utoipa::OpenApi;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-use crate::engine::Engine;
+pub use description::openapi;
+pub use options::Options;
+
+use crate::engine::{Engine, Error};
 use problem::Problem;
 
-/// The engine, once its models have loaded. Until then the service is live but not ready.
-#[derive(Clone, Default)]
-pub struct Service(Arc<OnceLock<Engine>>);
+#[derive(Clone)]
+pub struct Service(Arc<State>);
 
-#[derive(OpenApi)]
-#[openapi(
-    info(title = "rhetor", license(name = "Apache-2.0", identifier = "Apache-2.0")),
-    components(schemas(crate::rst::write::Format))
-)]
-struct Api;
-
-fn described() -> OpenApiRouter<Service> {
-    OpenApiRouter::with_openapi(Api::openapi())
-        .routes(routes!(routes::complete))
-        .routes(routes!(routes::parse))
-        .routes(routes!(routes::relations))
-        .routes(routes!(routes::info))
-        .routes(routes!(routes::live))
-        .routes(routes!(routes::ready))
-}
-
-/// What `/openapi.json` serves.
-pub fn openapi() -> anyhow::Result<String> {
-    Ok(described().into_openapi().to_pretty_json()? + "\n")
+struct State {
+    options: Options,
+    /// Until the models have loaded, the service is live but not ready.
+    engine: OnceLock<Engine>,
+    is_draining: AtomicBool,
+    body_bytes: Semaphore,
 }
 
 impl Service {
+    pub fn new(options: Options) -> Self {
+        let body_bytes = Semaphore::new(body::BYTES_IN_FLIGHT);
+        Self(Arc::new(State {
+            options,
+            engine: OnceLock::new(),
+            is_draining: false.into(),
+            body_bytes,
+        }))
+    }
+
     pub fn set_ready(&self, engine: Engine) {
-        self.0.get_or_init(|| engine);
+        self.0.engine.get_or_init(|| engine);
+    }
+
+    fn options(&self) -> &Options {
+        &self.0.options
     }
 
     fn engine(&self) -> Result<&Engine, Problem> {
-        self.0.get().ok_or_else(|| {
-            Problem::new(
-                StatusCode::SERVICE_UNAVAILABLE,
-                "the models are loading; try again shortly",
-            )
-        })
+        self.0
+            .engine
+            .get()
+            .ok_or_else(|| Problem::unavailable("the models are loading; try again shortly"))
     }
 
-    pub fn router(&self) -> Router {
-        let (router, description) = described().split_for_parts();
-        // The route, not the address: a caller may put text in a path or a query.
-        let span = |request: &Request| {
-            let route =
-                request.extensions().get::<MatchedPath>().map_or("unknown", MatchedPath::as_str);
-            tracing::info_span!("request", method = %request.method(), route)
-        };
-        let layers = ServiceBuilder::new()
-            .layer(
-                TraceLayer::new_for_http()
-                    .make_span_with(span)
-                    .on_response(DefaultOnResponse::new().level(tracing::Level::INFO))
-                    .on_failure(()),
-            )
-            .layer(CatchPanicLayer::custom(|_| Problem::internal().into_response()));
-        router
-            .merge(
-                SwaggerUi::new("/docs")
-                    .url("/openapi.json", description)
-                    .config(Config::default().validator_url("none")),
-            )
+    fn is_draining(&self) -> bool {
+        self.0.is_draining.load(Ordering::Relaxed)
+    }
+
+    /// `work`, unless it passes the deadline. It is then dropped, and costs no more.
+    fn in_time<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = Result<T, Problem>> + use<T, F> {
+        let limit = self.options().request_timeout;
+        async move {
+            let late = |_| {
+                let detail = format!(
+                    "the request took over {} s; ask for less, or try again later",
+                    limit.as_secs_f64()
+                );
+                Problem::new(StatusCode::GATEWAY_TIMEOUT, detail)
+            };
+            Ok(tokio::time::timeout(limit, work).await.map_err(late)??)
+        }
+    }
+
+    fn router(&self) -> Router {
+        let prefix = &self.options().path_prefix;
+        let guarded = Router::from(routes::guarded())
+            .route_layer(from_fn_with_state(self.clone(), access::authorise));
+        let mut router = guarded.merge(routes::probes());
+        if !prefix.is_empty() {
+            // A container's health check knows nothing of the gateway's paths.
+            router = Router::new().nest(prefix, router).merge(routes::probes());
+        }
+        let docs = SwaggerUi::new(format!("{prefix}/docs"))
+            .url(format!("{prefix}/openapi.json"), description::describe(prefix))
+            .config(Config::default().validator_url("none"));
+        let mut router = router
+            .merge(docs)
+            .merge(playground::router(prefix))
             .fallback(async || {
                 Problem::new(StatusCode::NOT_FOUND, "there is no such route; see /docs")
             })
@@ -92,7 +110,11 @@ impl Service {
                     "this route takes another method; see the Allow header",
                 )
             })
-            .layer(layers)
-            .with_state(self.clone())
+            .layer(CatchPanicLayer::custom(|_| Problem::internal().into_response()))
+            .layer(middleware::from_fn(routes::openai::restyle_errors));
+        if let Some(cors) = access::cors(&self.options().cors_origins) {
+            router = router.layer(cors);
+        }
+        router.layer(middleware::from_fn(observe::request)).with_state(self.clone())
     }
 }

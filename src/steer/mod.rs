@@ -1,31 +1,32 @@
 //! Steering strategies. Each is a future that asks a [`Scorer`] for scores, so it knows nothing of
 //! models or batches.
 
+pub mod compose;
+mod echo;
 mod nucleus;
 pub mod paper;
+mod scorer;
+pub mod search;
+pub mod sentence;
 mod spacing;
 
-use anyhow::Result;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+pub use scorer::{Boundary, Judgement, Question, Scorer, Seam};
 pub use spacing::Lead;
 
-/// The parser's reading of a prompt and a continuation as two EDUs.
-#[derive(Clone, Debug)]
-pub struct Judgement {
-    /// One for each label.
-    pub probabilities: Vec<f32>,
-    /// Where the segmenter would start each EDU but the first.
-    pub boundaries: Vec<Boundary>,
-}
+use crate::models::dmrst::argmax;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Boundary {
-    /// Parser tokens between the prompt's end and here; zero inside the prompt.
-    pub tokens_in: usize,
-    /// The same in bytes.
-    pub bytes_in: usize,
+pub struct Settings {
+    pub top_p: f32,
+    pub top_k: usize,
+    pub tau: f32,
+    pub alpha: f32,
+    pub max_tokens: usize,
+    /// Whether completions record their steps.
+    pub trace: bool,
 }
 
 /// A relation to steer towards: one label, or all those of a class.
@@ -36,39 +37,16 @@ impl Target {
     pub fn probability(&self, judgement: &Judgement) -> f32 {
         self.0.iter().map(|&label| judgement.probabilities[label]).sum::<f32>().min(1.0)
     }
-}
 
-/// The language model and the parser, as one request sees them.
-#[expect(
-    async_fn_in_trait,
-    reason = "strategies run on one thread, so their futures need not be Send"
-)]
-pub trait Scorer {
-    /// What the language model has read. Clone it to fork a line of text.
-    type Prefix: Clone + Default;
-
-    /// Reads `tokens` after `prefix`, and returns the logits of the next token.
-    async fn read(&self, prefix: Self::Prefix, tokens: &[u32]) -> Result<(Self::Prefix, Vec<f32>)>;
-
-    /// Judges each text as the prompt's continuation; `None` if it adds no parser token.
-    async fn judge(&self, texts: &[&str]) -> Result<Vec<Option<Judgement>>>;
-
-    /// The number of EDUs in the prompt alone.
-    async fn prompt_edus(&self) -> Result<usize>;
-
-    /// The text of tokens that follow other text, less any unfinished character.
-    fn decode(&self, tokens: &[u32]) -> Result<String>;
-
-    fn ends_sequence(&self, token: u32) -> bool;
-
-    /// How many candidates cost about the same to judge as one.
-    fn free_batch(&self) -> usize;
+    pub fn holds(&self, judgement: &Judgement) -> bool {
+        self.0.contains(&argmax(&judgement.probabilities))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum FinishReason {
-    /// A full stop.
+    /// The sentence ended.
     Sentence,
     /// The segmenter found that another EDU had begun.
     Edu,
@@ -83,5 +61,28 @@ pub struct Completion {
     pub text: String,
     pub tokens: usize,
     pub finish_reason: FinishReason,
-    pub judgement: Option<Judgement>,
+    pub steps: Vec<Step>,
+}
+
+/// One token of a completion, and the others that were weighed in its place.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Step {
+    /// The place of the chosen one among the candidates.
+    pub chosen: usize,
+    /// Likeliest first.
+    pub candidates: Vec<Weighed>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[schema(as = Candidate)]
+pub struct Weighed {
+    /// What it adds to the text.
+    #[schema(example = " but")]
+    pub text: String,
+    /// The language model's.
+    #[schema(example = -1.9)]
+    pub log_probability: f32,
+    /// The parser's probability of the relation with it; null if the parser was not asked.
+    #[schema(required, example = 0.71)]
+    pub probability: Option<f32>,
 }

@@ -1,21 +1,20 @@
 //! The language model's likeliest next tokens.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
 use anyhow::{Result, ensure};
 
+/// The tokens are sorted in bands this many nats wide, since few callers pass the first.
+const BAND: f32 = 8.0;
+
 /// Tokens with their log-probabilities, likeliest first, ranked only as far as they are taken.
-pub fn ranked(logits: &[f32]) -> Result<impl Iterator<Item = (u32, f32)> + use<>> {
-    let peak = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-    let log_total =
-        logits.iter().map(|logit| f64::from((logit - peak).exp())).sum::<f64>().ln() as f32;
-    ensure!(log_total.is_finite(), "the language model's scores are not finite");
-    // The bits of floats that are not negative sort as the floats do.
-    let gaps =
-        logits.iter().zip(0..).map(|(logit, token)| Reverse(((peak - logit).to_bits(), token)));
-    let mut heap: BinaryHeap<Reverse<(u32, u32)>> = gaps.collect();
-    Ok(std::iter::from_fn(move || {
-        heap.pop().map(|Reverse((gap, token))| (token, -f32::from_bits(gap) - log_total))
+pub fn ranked(log_probabilities: &[f32]) -> Result<impl Iterator<Item = (u32, f32)>> {
+    // One value that is not a number spoils the total, and so all the others.
+    ensure!(!log_probabilities[0].is_nan(), "the language model's scores are not finite");
+    let edges = [f32::INFINITY, -BAND, -1.5 * BAND, -2.0 * BAND, f32::MIN];
+    Ok((1..edges.len()).flat_map(move |band| {
+        let inside = |(_, value): &(u32, f32)| (edges[band]..edges[band - 1]).contains(value);
+        let mut tokens: Vec<_> =
+            (0..).zip(log_probabilities.iter().copied()).filter(inside).collect();
+        tokens.sort_by(|left, right| right.1.total_cmp(&left.1));
+        tokens
     }))
 }

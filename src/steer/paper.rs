@@ -3,25 +3,24 @@
 //! Two savings leave its choices unchanged. Relations share one line of text until their choices
 //! part, and a candidate is not judged if even a perfect score could not make it win.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 
 use super::spacing::may_follow;
-use super::{Completion, FinishReason, Judgement, Lead, Scorer, Target, nucleus};
+use super::{
+    Completion, FinishReason, Judgement, Lead, Question, Scorer, Seam, Settings, Step, Target,
+    Weighed, nucleus,
+};
 
 /// A full stop in a shorter text is taken for part of a word.
 const SHORTEST_SENTENCE: usize = 6;
 /// An EDU that ends sooner than this many parser tokens after the prompt is not the completion's.
 const SHORTEST_EDU: usize = 2;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Settings {
-    pub top_p: f32,
-    pub top_k: usize,
-    pub tau: f32,
-    pub alpha: f32,
-    pub max_tokens: usize,
-}
+/// Rough sizes, which only decide how candidates are batched.
+const BYTES_PER_TOKEN: usize = 4;
+const TYPICAL_COMPLETION: usize = 8;
 
 impl Settings {
     fn score(&self, log_probability: f32, belief: f32) -> f32 {
@@ -29,12 +28,17 @@ impl Settings {
     }
 }
 
+fn belief(target: &Target, judgement: &Option<Judgement>) -> f32 {
+    judgement.as_ref().map_or(0.0, |judgement| target.probability(judgement))
+}
+
 /// A text in progress, and the targets that have all chosen it so far.
 struct Line<P> {
     prefix: P,
     tokens: Vec<u32>,
     text: String,
-    targets: Vec<usize>,
+    /// Each with the steps that it has taken, if they are traced.
+    targets: Vec<(usize, Vec<Step>)>,
 }
 
 struct Candidate {
@@ -47,49 +51,56 @@ struct Candidate {
 pub struct Paper<'a, S> {
     pub scorer: &'a S,
     pub settings: Settings,
-    /// What the language model has before it, as text and as tokens.
+    /// What the language model has before it.
     pub lead: &'a Lead,
-    pub lead_tokens: &'a [u32],
+    /// The parser's first EDU.
+    pub prompt: &'a str,
     /// `None` is unsteered.
     pub targets: &'a [Option<Target>],
 }
 
 impl<S: Scorer> Paper<'_, S> {
-    /// One completion for each target.
-    pub async fn complete(&self) -> Result<Vec<Completion>> {
-        let prompt_edus = self.scorer.prompt_edus().await?;
-        let targets = (0..self.targets.len()).collect();
+    /// Hands each target's completion to `deliver`, with its place among the targets, as it ends.
+    pub async fn complete(
+        &self,
+        deliver: &impl AsyncFn(usize, Completion) -> Result<()>,
+    ) -> Result<()> {
+        let prompt_edus =
+            1 + self.scorer.segment(self.prompt).await?.map_or(0, |starts| starts.len());
+        let lead_tokens = self.scorer.encode(&self.lead.text)?;
+        let targets = (0..self.targets.len()).map(|target| (target, Vec::new())).collect();
         let mut lines = vec![Line {
             prefix: S::Prefix::default(),
             tokens: Vec::new(),
             text: String::new(),
             targets,
         }];
-        let mut finished = Vec::new();
         while !lines.is_empty() {
-            let steps = try_join_all(lines.drain(..).map(|line| self.step(line))).await?;
+            let steps =
+                try_join_all(lines.drain(..).map(|line| self.step(line, &lead_tokens))).await?;
+            let mut finished = Vec::new();
             for (mut line, judgement, added_stop) in steps.into_iter().flatten() {
-                match self.finish(&mut line, judgement.as_ref(), prompt_edus, added_stop) {
-                    Some(reason) => finished.push((line, reason)),
-                    None => lines.push(line),
+                let Some(finish_reason) =
+                    self.finish(&mut line, judgement.as_ref(), prompt_edus, added_stop)
+                else {
+                    lines.push(line);
+                    continue;
+                };
+                for (target, steps) in line.targets {
+                    let text = line.text.trim_end().to_owned();
+                    finished.push(deliver(
+                        target,
+                        Completion { text, tokens: line.tokens.len(), finish_reason, steps },
+                    ));
                 }
             }
+            try_join_all(finished).await?;
         }
-        let texts: Vec<&str> = finished.iter().map(|(line, _)| line.text.trim_end()).collect();
-        let mut completions = Vec::new();
-        for (((line, finish_reason), text), judgement) in
-            finished.iter().zip(&texts).zip(self.scorer.judge(&texts).await?)
-        {
-            let completion = Completion {
-                text: (*text).to_owned(),
-                tokens: line.tokens.len(),
-                finish_reason: *finish_reason,
-                judgement,
-            };
-            completions.extend(line.targets.iter().map(|&target| (target, completion.clone())));
-        }
-        completions.sort_by_key(|(target, _)| *target);
-        Ok(completions.into_iter().map(|(_, completion)| completion).collect())
+        Ok(())
+    }
+
+    fn question(&self, text: &str) -> Question {
+        Question::new(self.prompt, text, Seam::Joined)
     }
 
     /// Extends a line by one token: a new line for each token that some target chose, with its
@@ -97,30 +108,45 @@ impl<S: Scorer> Paper<'_, S> {
     async fn step(
         &self,
         line: Line<S::Prefix>,
+        lead_tokens: &[u32],
     ) -> Result<Vec<(Line<S::Prefix>, Option<Judgement>, bool)>> {
-        let unread = line.tokens.last().map_or(self.lead_tokens, std::slice::from_ref);
-        let (prefix, logits) = self.scorer.read(line.prefix.clone(), unread).await?;
-        let candidates = self.candidates(&line, &logits)?;
-        let (winners, judgements) = self.choose(&line.targets, &candidates).await?;
-        let branches = candidates
-            .into_iter()
-            .zip(judgements)
-            .enumerate()
-            .filter(|(index, _)| winners.contains(index));
-        let branches = branches.map(|(index, (Candidate { token, text, .. }, judgement))| {
-            let chose = line.targets.iter().zip(&winners).filter(|(_, winner)| **winner == index);
+        let unread = line.tokens.last().map_or(lead_tokens, std::slice::from_ref);
+        let (prefix, next) = self.scorer.read(&line.prefix, unread).await?;
+        let candidates = self.candidates(&line, &next)?;
+        let targets: Vec<usize> = line.targets.iter().map(|(target, _)| *target).collect();
+        let (winners, judgements) = self.choose(&targets, &candidates).await?;
+        let mut branches = BTreeMap::<usize, Vec<_>>::new();
+        for ((target, mut steps), chosen) in line.targets.into_iter().zip(winners) {
+            let weigh = |(candidate, judgement): (&Candidate, &Option<Judgement>)| Weighed {
+                text: candidate.text.strip_prefix(&line.text).unwrap_or_default().to_owned(),
+                log_probability: candidate.log_probability,
+                probability: self.targets[target].as_ref().map(|target| belief(target, judgement)),
+            };
+            if self.settings.trace {
+                steps.push(Step {
+                    chosen,
+                    candidates: candidates.iter().zip(&judgements).map(weigh).collect(),
+                });
+            }
+            branches.entry(chosen).or_default().push((target, steps));
+        }
+        let branches = branches.into_iter().map(|(chosen, targets)| {
+            let Candidate { token, text, .. } = &candidates[chosen];
             let added_stop = text.matches('.').count() > line.text.matches('.').count();
-            let (tokens, targets) =
-                ([&line.tokens[..], &[token]].concat(), chose.map(|(target, _)| *target).collect());
-            (Line { prefix: prefix.clone(), tokens, text, targets }, judgement, added_stop)
+            let tokens = [&line.tokens[..], &[*token]].concat();
+            (
+                Line { prefix: prefix.clone(), tokens, text: text.clone(), targets },
+                judgements[chosen].clone(),
+                added_stop,
+            )
         });
         Ok(branches.collect())
     }
 
     /// The nucleus, likeliest first. Tokens that may not come next are dropped without renormalising.
-    fn candidates(&self, line: &Line<S::Prefix>, logits: &[f32]) -> Result<Vec<Candidate>> {
+    fn candidates(&self, line: &Line<S::Prefix>, next: &[f32]) -> Result<Vec<Candidate>> {
         let (mut candidates, mut mass) = (Vec::new(), 0.0);
-        for (token, log_probability) in nucleus::ranked(logits)? {
+        for (token, log_probability) in nucleus::ranked(next)? {
             let text = self.scorer.decode(&[&line.tokens[..], &[token]].concat())?;
             let added = text.strip_prefix(&line.text).unwrap_or_default();
             let fits = if line.tokens.is_empty() {
@@ -143,7 +169,7 @@ impl<S: Scorer> Paper<'_, S> {
     /// Each target's best candidate, and the judgements of the first candidates, winners included.
     ///
     /// Candidates are judged in growing batches. A belief is at most 1 and candidates get less
-    /// likely, so once one cannot win, none after it can.
+    /// likely, so once one cannot win, none after it can. A trace has them all judged.
     async fn choose(
         &self,
         targets: &[usize],
@@ -151,30 +177,33 @@ impl<S: Scorer> Paper<'_, S> {
     ) -> Result<(Vec<usize>, Vec<Option<Judgement>>)> {
         let mut best = vec![(0, f32::NEG_INFINITY); targets.len()];
         let mut judgements = Vec::new();
+        let free = (self.scorer.free_tokens()
+            / (self.prompt.len() / BYTES_PER_TOKEN + TYPICAL_COMPLETION))
+            .max(1);
         loop {
             let steered =
                 targets.iter().zip(&best).filter(|(target, _)| self.targets[**target].is_some());
             let to_beat = steered.map(|(_, (_, score))| *score).fold(f32::INFINITY, f32::min);
             let hopeful = candidates.iter().enumerate().skip(judgements.len()).take_while(
                 |(index, candidate)| {
-                    *index == 0 || self.settings.score(candidate.log_probability, 1.0) > to_beat
+                    *index == 0
+                        || self.settings.trace
+                        || self.settings.score(candidate.log_probability, 1.0) > to_beat
                 },
             );
-            let batch: Vec<_> =
-                hopeful.take(self.scorer.free_batch().max(judgements.len())).collect();
+            let batch: Vec<_> = hopeful.take(free.max(judgements.len())).collect();
             if batch.is_empty() {
                 return Ok((best.into_iter().map(|(index, _)| index).collect(), judgements));
             }
-            let texts: Vec<&str> =
-                batch.iter().map(|(_, candidate)| candidate.text.as_str()).collect();
+            let questions: Vec<_> =
+                batch.iter().map(|(_, candidate)| self.question(&candidate.text)).collect();
             for ((index, candidate), judgement) in
-                batch.into_iter().zip(self.scorer.judge(&texts).await?)
+                batch.into_iter().zip(self.scorer.judge(&questions).await?)
             {
                 for (&target, best) in targets.iter().zip(&mut best) {
                     let Some(target) = &self.targets[target] else { continue };
-                    let belief =
-                        judgement.as_ref().map_or(0.0, |judgement| target.probability(judgement));
-                    let score = self.settings.score(candidate.log_probability, belief);
+                    let score =
+                        self.settings.score(candidate.log_probability, belief(target, &judgement));
                     if score > best.1 {
                         *best = (index, score);
                     }
@@ -198,7 +227,7 @@ impl<S: Scorer> Paper<'_, S> {
         } else if boundaries.len() > prompt_edus {
             if let Some(cut) = boundaries.iter().find(|boundary| boundary.tokens_in >= SHORTEST_EDU)
             {
-                line.text.truncate(cut.bytes_in);
+                line.text.truncate(cut.byte.saturating_sub(self.prompt.len()));
             }
             Some(FinishReason::Edu)
         } else if added_stop && line.text.chars().count() >= SHORTEST_SENTENCE {

@@ -13,8 +13,7 @@ pub struct Lead {
 
 impl Lead {
     pub fn new(context: &str, prompt: &str) -> Self {
-        let gap =
-            if wants_space(context) && !prompt.starts_with(char::is_whitespace) { " " } else { "" };
+        let gap = gap(context, prompt);
         let trimmed = prompt.trim_end_matches([' ', '\t', '\u{a0}']);
         let owes_space = trimmed.len() < prompt.len() && !trimmed.ends_with(char::is_whitespace);
         Self { text: [context, gap, trimmed].concat(), owes_space }
@@ -34,6 +33,11 @@ pub fn may_follow(before: &str, added: &str) -> bool {
     let doubles_space =
         added.contains("  ") || (before.ends_with(char::is_whitespace) && added.starts_with(' '));
     !added.contains(['\n', '\r', '\t', char::REPLACEMENT_CHARACTER]) && !doubles_space
+}
+
+/// What must stand between two texts.
+pub fn gap(before: &str, after: &str) -> &'static str {
+    if wants_space(before) && after.starts_with(|c: char| !c.is_whitespace()) { " " } else { "" }
 }
 
 /// Whether a word after `text` needs a space before it.

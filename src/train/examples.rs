@@ -104,8 +104,10 @@ impl<'a> Examples<'a> {
                 }
                 documents.push(example);
             }
-            let weights =
-                pair_labels.iter().map(|&label| counts[label].powf(-recipe.pairs.balance));
+            let weights = pair_labels.iter().map(|&label| {
+                let favour = recipe.pairs.favour.get(&parser.config.labels[label]).unwrap_or(&1.0);
+                favour * counts[label].powf(-recipe.pairs.balance)
+            });
             let total: f64 = weights.clone().sum();
             odds.extend(weights.map(|weight| settings.pairs * weight / total));
             label_masks.push(mask);

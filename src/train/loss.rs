@@ -5,6 +5,7 @@ use std::ops::Range;
 use anyhow::Result;
 use candle_core::Tensor;
 use candle_nn::loss::cross_entropy;
+use candle_nn::ops::log_softmax;
 use rand::Rng;
 
 use super::examples::{Example, Examples, PairExample};
@@ -87,10 +88,30 @@ impl<R: Rng> Losses<'_, R> {
         }
         let targets: Vec<_> =
             examples.iter().map(|example| (example.corpus, example.label)).collect();
-        let mut terms =
-            vec![("pair", self.labels(&self.parser.pair_logits(&states, &pairs)?, &targets)?)];
+        let logits = self.parser.pair_logits(&states, &pairs)?;
+        let mut terms = vec![("pair", self.labels(&logits, &targets)?)];
         terms.extend(boundaries.loss(self.parser, &states)?);
+        terms.extend(self.distillation(examples, &logits)?.map(|loss| ("distillation", loss)));
         Ok(terms)
+    }
+
+    /// How far the incremental view's `logits` are from the full view's on the same pairs.
+    fn distillation(&self, examples: &[PairExample], logits: &Tensor) -> Result<Option<Tensor>> {
+        let rows: Vec<usize> =
+            (0..examples.len()).filter(|&row| examples[row].pair.incremental).collect();
+        if rows.is_empty() || self.recipe.pairs.distillation == 0.0 {
+            return Ok(None);
+        }
+        let full: Vec<Pair> = rows
+            .iter()
+            .map(|&row| Pair { incremental: false, ..examples[row].pair.clone() })
+            .collect();
+        let full: Vec<&Pair> = full.iter().collect();
+        let states = self.parser.encode(self.parser.pair_stretches(&full))?;
+        let taught = log_softmax(&self.parser.pair_logits(&states, &full)?.detach(), 1)?;
+        let learned = log_softmax(&pick(logits, rows)?, 1)?;
+        let divergence = (taught.exp()? * (taught - learned)?)?.sum(1)?.mean(0)?;
+        Ok(Some((divergence * self.recipe.pairs.distillation)?))
     }
 
     /// The decoder is led through the gold spans.

@@ -8,7 +8,7 @@ use candle_core::{DType, Device, Tensor};
 use candle_nn::VarBuilder;
 use candle_transformers::models::llama;
 use rhetor::models::dmrst::{BUNDLED, Pair, Parser, Text, tile};
-use rhetor::models::{Encoder, EncoderBatch, KvCache, Llama, Prefix, Source};
+use rhetor::models::{Decoder, Encoder, EncoderBatch, KvCache, Prefix, Source};
 use rhetor::ops::{Backend, Precision};
 
 use crate::support::*;
@@ -87,7 +87,7 @@ fn forked_sequences_of_different_lengths_match_candle_transformers() {
     };
     for backend in fused(Precision::F32).chain([plain()]) {
         let (model, mut cache) = (
-            Llama::load(&backend, &Source::new(&TINY_MODEL).unwrap()).unwrap(),
+            Decoder::load(&backend, &Source::new(&TINY_MODEL).unwrap()).unwrap(),
             KvCache::default(),
         );
         let mut lines = vec![(Prefix::default(), Vec::new()); 3];
@@ -144,7 +144,7 @@ fn the_real_encoder_matches_transformers() {
 #[test]
 fn the_real_language_model_matches_transformers() {
     assert_matches_transformers("logits", |backend, sequences| {
-        let model = Llama::load(backend, &Source::new(MODEL).unwrap()).unwrap();
+        let model = Decoder::load(backend, &Source::new(MODEL).unwrap()).unwrap();
         let mut prefixes = vec![Prefix::default(); sequences.len()];
         let mut batch: Vec<_> =
             prefixes.iter_mut().zip(sequences.iter().map(Vec::as_slice)).collect();

@@ -11,7 +11,7 @@ use indicatif::ProgressBar;
 
 use super::options::ParserOptions;
 use super::progress_bar;
-use crate::engine::{Engine, Input, Inputs, Limits, Models};
+use crate::engine::{Engine, Input, Inputs, Limits, Models, Steering};
 use crate::rst::write::Format;
 use inputs::{Document, Origin};
 use outputs::Sink;
@@ -62,8 +62,11 @@ impl Parse {
         let sources = inputs::sources(&self)?;
         let is_single = matches!(&sources[..], [only] if only.is_one_document());
         let sink = Sink::open(self.output.as_deref(), self.format, self.resume, is_single)?;
-        let engine =
-            Engine::start(Models { parser: self.parser.load()?, language: None }, self.limits)?;
+        let engine = Engine::start(
+            Models { parser: self.parser.load()?, language: None },
+            self.limits,
+            Steering::default(),
+        )?;
         let bar =
             if is_single { ProgressBar::hidden() } else { progress_bar(sources.len(), "files") };
         let mut run =

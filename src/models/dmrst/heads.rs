@@ -6,7 +6,7 @@ use std::ops::Range;
 use candle_core::{Result, Tensor};
 use candle_nn::{Init, VarBuilder};
 
-use super::Config;
+use super::{Config, Pause, tile, without_pause};
 use crate::ops::{Backend, Linear, Norm};
 
 /// PyTorch's usual start for a layer with `inputs`, times `gain`.
@@ -30,6 +30,7 @@ pub(super) fn linear(
 struct Gru {
     input: Linear,
     recurrent: Linear,
+    width: usize,
 }
 
 impl Gru {
@@ -53,7 +54,7 @@ impl Gru {
             )?;
             backend.linear(weight, Some(bias), None)
         };
-        Ok(Self { input: part("ih", inputs)?, recurrent: part("hh", width)? })
+        Ok(Self { input: part("ih", inputs)?, recurrent: part("hh", width)?, width })
     }
 
     fn run(
@@ -65,6 +66,52 @@ impl Gru {
         reverse: bool,
     ) -> Result<Tensor> {
         backend.gru(&self.input.forward(x)?, &self.recurrent, initial, sequences, reverse)
+    }
+
+    /// Runs each of `texts` from a zero state, `slice` rows at a time.
+    async fn run_in_slices(
+        &self,
+        backend: &Backend,
+        x: &Tensor,
+        texts: &[Range<usize>],
+        reverse: bool,
+        (slice, pause): (usize, &impl Pause),
+    ) -> anyhow::Result<Tensor> {
+        let count = x.dim(0)?;
+        let mut slices: Vec<_> =
+            (0..count).step_by(slice).map(|at| at..count.min(at.saturating_add(slice))).collect();
+        let mut parts: Vec<Tensor> = Vec::new();
+        while !slices.is_empty() {
+            let rows = slices.remove(if reverse { slices.len() - 1 } else { 0 });
+            let touched = &texts[texts.partition_point(|text| text.end <= rows.start)
+                ..texts.partition_point(|text| text.start < rows.end)];
+            let own = tile(
+                touched.iter().map(|text| text.end.min(rows.end) - text.start.max(rows.start)),
+            );
+            let initial = Tensor::zeros((own.len(), self.width), x.dtype(), x.device())?;
+            // A text that the slice's edge cuts carries its state over.
+            match (parts.last(), reverse) {
+                (Some(last), false) if touched[0].start < rows.start => {
+                    initial.slice_set(&last.narrow(0, last.dim(0)? - 1, 1)?, 0, 0)?
+                }
+                (Some(last), true) if touched[own.len() - 1].end > rows.end => {
+                    initial.slice_set(&last.narrow(0, 0, 1)?, 0, own.len() - 1)?
+                }
+                _ => {}
+            }
+            parts.push(self.run(
+                backend,
+                &x.narrow(0, rows.start, rows.len())?,
+                &initial,
+                &own,
+                reverse,
+            )?);
+            pause().await?;
+        }
+        if reverse {
+            parts.reverse();
+        }
+        Ok(Tensor::cat(&parts, 0)?)
     }
 }
 
@@ -176,17 +223,30 @@ impl Heads {
     }
 
     /// `texts` tile the rows of `edus`.
-    pub fn edu_vectors(&self, edus: &EduTokens, texts: &[Range<usize>]) -> Result<EduVectors> {
-        let zeros =
-            Tensor::zeros((texts.len(), self.width / 2), edus.means.dtype(), edus.means.device())?;
-        let layer = |[forwards, backwards]: &[Gru; 2], x: &Tensor| -> Result<[Tensor; 2]> {
-            Ok([
-                forwards.run(&self.backend, x, &zeros, texts, false)?,
-                backwards.run(&self.backend, x, &zeros, texts, true)?,
-            ])
-        };
-        let lower = Tensor::cat(&layer(&self.context[0], &edus.means)?, 1)?;
-        let [forwards, backwards] = layer(&self.context[1], &lower)?;
+    pub fn edu_vectors(
+        &self,
+        edus: &EduTokens,
+        texts: &[Range<usize>],
+    ) -> anyhow::Result<EduVectors> {
+        without_pause(self.edu_vectors_in_slices(edus, texts, (usize::MAX, &async || Ok(()))))
+    }
+
+    /// The same, with a pause after each so many rows. Gradients do not pass between slices.
+    pub(super) async fn edu_vectors_in_slices(
+        &self,
+        edus: &EduTokens,
+        texts: &[Range<usize>],
+        slicing: (usize, &impl Pause),
+    ) -> anyhow::Result<EduVectors> {
+        let layer =
+            async |[forwards, backwards]: &[Gru; 2], x: &Tensor| -> anyhow::Result<[Tensor; 2]> {
+                Ok([
+                    forwards.run_in_slices(&self.backend, x, texts, false, slicing).await?,
+                    backwards.run_in_slices(&self.backend, x, texts, true, slicing).await?,
+                ])
+            };
+        let lower = Tensor::cat(&layer(&self.context[0], &edus.means).await?, 1)?;
+        let [forwards, backwards] = layer(&self.context[1], &lower).await?;
         let finals = [
             pick(&forwards, texts.iter().map(|text| text.end - 1))?,
             pick(&backwards, texts.iter().map(|text| text.start))?,

@@ -3,6 +3,7 @@
 mod config;
 mod foreign;
 mod heads;
+mod incremental;
 mod pairs;
 mod parsing;
 mod segmenter;
@@ -14,11 +15,13 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use candle_core::{Device, Tensor};
 use candle_nn::{Init, VarBuilder};
+use futures::FutureExt;
 
 pub use config::{Architecture, Config, Window, Windows};
 pub use heads::{EduTokens, EduVectors, Heads, pick};
+pub use incremental::Glance;
 pub use pairs::{Pair, Verdict};
-pub use parsing::{Parsing, Text, TooManyEdus};
+pub use parsing::{Text, TooManyEdus};
 pub use segmenter::Segmenter;
 pub use tokens::{Reader, Tokens};
 
@@ -28,6 +31,16 @@ use crate::ops::Backend;
 /// The name of the parser inside the binary.
 pub const BUNDLED: &str = "bundled";
 static WEIGHTS: &[u8] = include_bytes!("../../../weights/parser.safetensors");
+
+/// What long work awaits between its slices, so that other work can run.
+pub trait Pause: AsyncFn() -> Result<()> {}
+
+impl<F: AsyncFn() -> Result<()>> Pause for F {}
+
+/// The result of sliced work whose pauses never wait.
+fn without_pause<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    work.now_or_never().context("a pause waited")?
+}
 
 /// One window of a text.
 pub struct Stretch<'a> {
@@ -184,9 +197,8 @@ impl Parser {
             };
             let first = batch.push(&framed, open) + opening;
             kept.extend(keep.map(|token| first + token - read.start));
-            let broken = |token| usize::from(tokens.after_break.get(token) == Some(&true));
             marks.resize(first, 0);
-            marks.extend(read.map(|token| broken(token) + 2 * broken(token + 1)));
+            marks.extend(read.map(|token| tokens.paragraph_mark(token)));
             marks.resize(marks.len() + opening, 0);
         }
         let marks = self.paragraph_marks.as_ref().map(|table| pick(table, marks)).transpose()?;

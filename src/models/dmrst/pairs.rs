@@ -7,7 +7,7 @@ use candle_core::Tensor;
 
 use super::{Parser, Stretch, Tokens, probabilities, tile};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pair {
     pub tokens: Tokens,
     /// The number of tokens in the first EDU.

@@ -6,11 +6,14 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use candle_core::Tensor;
 
-use super::{EduTokens, Parser, Stretch, Tokens, Window, argmax, pick, probabilities, tile};
+use super::{
+    EduTokens, Parser, Pause, Stretch, Tokens, Window, argmax, pick, probabilities, tile,
+    without_pause,
+};
 use crate::rst::{Node, Tree, layout};
 
-/// Decoder steps in one slice.
-const SPLITS_PER_SLICE: usize = 128;
+/// EDUs that the recurrent layers read between pauses.
+const EDUS_PER_SLICE: usize = 1024;
 /// Windows that an EDU may span before its inner states are summed to save memory.
 const OPEN_WINDOWS: usize = 8;
 /// Nodes labelled in one pass.
@@ -56,18 +59,22 @@ struct Splitting {
     splits: Vec<[Range<usize>; 2]>,
 }
 
-pub struct Parsing<'a> {
+struct Parsing<'a> {
     parser: &'a Parser,
     max_edus: usize,
     readings: Vec<Reading>,
     windows: VecDeque<(usize, Window)>,
     edus: Vec<EduTokens>,
-    splitting: Option<Splitting>,
 }
 
 impl Parser {
     /// `texts` is not empty, and may hold `max_edus` in all.
-    pub fn start(&self, texts: Vec<Text>, max_edus: usize) -> Parsing<'_> {
+    pub async fn parse_in_slices(
+        &self,
+        texts: Vec<Text>,
+        max_edus: usize,
+        pause: &impl Pause,
+    ) -> Result<Vec<Tree>> {
         let windows = texts.iter().enumerate().flat_map(|(index, text)| {
             self.windows(text.tokens.len()).into_iter().map(move |window| (index, window))
         });
@@ -85,40 +92,25 @@ impl Parser {
             }
         };
         let readings = texts.into_iter().map(reading).collect();
-        Parsing { parser: self, max_edus, readings, windows, edus: Vec::new(), splitting: None }
+        let mut parsing = Parsing { parser: self, max_edus, readings, windows, edus: Vec::new() };
+        while !parsing.windows.is_empty() {
+            parsing.read_windows()?;
+            pause().await?;
+        }
+        let mut splitting = parsing.start_splitting(pause).await?;
+        while !splitting.stacks.is_empty() {
+            splitting.step(self)?;
+            pause().await?;
+        }
+        parsing.label(splitting, pause).await
     }
 
     pub fn parse(&self, texts: Vec<Text>) -> Result<Vec<Tree>> {
-        let mut parsing = self.start(texts, usize::MAX);
-        loop {
-            if let Some(trees) = parsing.advance()? {
-                return Ok(trees);
-            }
-        }
+        without_pause(self.parse_in_slices(texts, usize::MAX, &async || Ok(())))
     }
 }
 
 impl Parsing<'_> {
-    /// Does one slice of the work, and returns the trees after the last.
-    pub fn advance(&mut self) -> Result<Option<Vec<Tree>>> {
-        if !self.windows.is_empty() {
-            self.read_windows()?;
-            return Ok(None);
-        }
-        let mut splitting = match self.splitting.take() {
-            Some(splitting) => splitting,
-            None => self.start_splitting()?,
-        };
-        for _ in 0..SPLITS_PER_SLICE {
-            if splitting.stacks.is_empty() {
-                return self.label(splitting).map(Some);
-            }
-            splitting.step(self.parser)?;
-        }
-        self.splitting = Some(splitting);
-        Ok(None)
-    }
-
     fn read_windows(&mut self) -> Result<()> {
         let mut tokens = 0;
         let fitting = self.windows.iter().take_while(|(_, window)| {
@@ -147,13 +139,14 @@ impl Parsing<'_> {
         Ok(())
     }
 
-    fn start_splitting(&mut self) -> Result<Splitting> {
+    async fn start_splitting(&mut self, pause: &impl Pause) -> Result<Splitting> {
         let (means, edges): (Vec<_>, Vec<_>) =
             self.edus.drain(..).map(|edus| (edus.means, edus.edges)).unzip();
         let edus = EduTokens { means: Tensor::cat(&means, 0)?, edges: Tensor::cat(&edges, 0)? };
         drop((means, edges));
         let texts = tile(self.readings.iter().map(|reading| reading.firsts.len()));
-        let encoded = self.parser.heads.edu_vectors(&edus, &texts)?;
+        let encoded =
+            self.parser.heads.edu_vectors_in_slices(&edus, &texts, (EDUS_PER_SLICE, pause)).await?;
         let stacks = texts
             .iter()
             .map(|text| if text.len() > 1 { vec![text.clone()] } else { vec![] })
@@ -170,10 +163,11 @@ impl Parsing<'_> {
         Ok(splitting)
     }
 
-    fn label(&mut self, mut splitting: Splitting) -> Result<Vec<Tree>> {
+    async fn label(&mut self, mut splitting: Splitting, pause: &impl Pause) -> Result<Vec<Tree>> {
         splitting.splits.sort_by_key(|[left, right]| (left.start, std::cmp::Reverse(right.end)));
         let mut scores = Vec::with_capacity(splitting.splits.len());
         for splits in splitting.splits.chunks(LABELS_PER_PASS) {
+            pause().await?;
             let (left, right): (Vec<_>, Vec<_>) =
                 splits.iter().cloned().map(|[left, right]| (left, right)).unzip();
             scores.extend(probabilities(&self.parser.heads.label_logits(

@@ -11,7 +11,7 @@ use unicode_segmentation::UnicodeSegmentation;
 use super::config::{Dialect, Segmentation};
 use crate::rst::layout::{self, Word, is_blank, is_unspaced};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Tokens {
     pub ids: Vec<u32>,
     /// The byte at which an EDU would start with each token; `None` inside a character.
@@ -33,6 +33,26 @@ impl Tokens {
         self.ids.truncate(length);
         self.starts.truncate(length);
         self.after_break.truncate(length);
+    }
+
+    /// Drops the first `count` tokens.
+    pub fn skip(&mut self, count: usize) {
+        self.ids.drain(..count);
+        self.starts.drain(..count);
+        self.after_break.drain(..count);
+    }
+
+    /// Adds a token that stands for no text.
+    pub fn push(&mut self, id: u32) {
+        self.ids.push(id);
+        self.starts.push(None);
+        self.after_break.push(false);
+    }
+
+    /// 1 if the token opens a paragraph, plus 2 if it closes one.
+    pub fn paragraph_mark(&self, token: usize) -> usize {
+        let broken = |token| usize::from(self.after_break.get(token) == Some(&true));
+        broken(token) + 2 * broken(token + 1)
     }
 
     /// For each of the ascending `bytes`, the first token that starts there or later.
@@ -100,12 +120,20 @@ impl<'a> Reader<'a> {
         Ok(tokens)
     }
 
+    /// Splits these words now, so that a text that has them is quick to read.
+    pub fn learn(&mut self, words: &[&str]) -> Result<()> {
+        for &word in words {
+            if !self.known.contains_key(word) {
+                self.known.insert(word.to_owned(), self.split(word)?);
+            }
+        }
+        Ok(())
+    }
+
     fn read_word(&mut self, text: &str, bytes: Range<usize>, tokens: &mut Tokens) -> Result<()> {
         let letters = || text[bytes.clone()].char_indices().filter(|(_, c)| !is_blank(*c));
         let word: String = letters().map(|(_, c)| c).collect();
-        if !self.known.contains_key(&word) {
-            self.known.insert(word.clone(), self.split(&word)?);
-        }
+        self.learn(&[&word])?;
         let mut places = word
             .char_indices()
             .zip(letters())

@@ -8,7 +8,7 @@ use candle_core::{CpuStorage, InplaceOp2, Layout, Result, bail};
 use fearless_simd::{Level, dispatch, prelude::*};
 use fearless_simd_macros::simd;
 
-use super::{Heads, Sequence};
+use super::{AttentionPlan, Heads, Sequence, direct};
 use crate::ops::float::{Panels, Start};
 use crate::ops::lanes::{self, LANES, sum};
 use crate::ops::matrix::{Matrix, Output, for_each};
@@ -23,31 +23,49 @@ struct Scratch {
     weights: Vec<f32>,
 }
 
-struct Task<'a> {
-    heads: Heads,
-    sequence: &'a Sequence,
+pub(super) struct Task<'a> {
+    pub heads: Heads,
+    pub sequence: &'a Sequence,
+    slopes: &'a [f32],
     shared_head: usize,
-    queries: Matrix<'a>,
+    pub queries: Matrix<'a>,
     memory: Matrix<'a>,
 }
 
 impl<'a> Task<'a> {
-    fn columns(&self, head: usize) -> Range<usize> {
+    pub fn columns(&self, head: usize) -> Range<usize> {
         head * self.heads.size..(head + 1) * self.heads.size
     }
 
-    fn query_heads(&self) -> Range<usize> {
+    pub fn query_heads(&self) -> Range<usize> {
         let group = self.heads.query / self.heads.key_value;
         self.shared_head * group..(self.shared_head + 1) * group
     }
 
-    fn key(&self, at: usize) -> &'a [f32] {
+    #[inline(always)]
+    pub fn key(&self, at: usize) -> &'a [f32] {
         &self.memory.row(self.sequence.keys[at] as usize)[self.columns(self.shared_head)]
     }
 
-    fn value(&self, at: usize) -> &'a [f32] {
+    #[inline(always)]
+    pub fn value(&self, at: usize) -> &'a [f32] {
         let head = self.heads.key_value + self.shared_head;
         &self.memory.row(self.sequence.keys[at] as usize)[self.columns(head)]
+    }
+
+    /// Turns one row's scores for one head into weights.
+    pub fn normalise<S: Simd>(&self, simd: S, scores: &mut [f32], row: usize, head: usize) {
+        let (visible, scale) = (self.sequence.visible(row), self.heads.scale());
+        if let Some(slope) = self.slopes.get(head) {
+            for (distance, score) in scores[..visible].iter_mut().rev().enumerate() {
+                *score -= slope / scale * distance as f32;
+            }
+        }
+        softmax(simd, scores, visible, scale);
+    }
+
+    fn pack_keys(&self, panels: &mut Panels) {
+        panels.set_columns(self.heads.size, self.sequence.keys.len(), |at| self.key(at));
     }
 
     /// The attention weights of `rows` for one head, over as many keys as the last of them sees.
@@ -66,7 +84,7 @@ impl<'a> Task<'a> {
         // SAFETY: the buffer is borrowed for the whole call.
         unsafe { keys.multiply(simd, queries, Start::Zero, Output::over(buffer, stride)) };
         for (row, scores) in rows.clone().zip(buffer.chunks_mut(stride)) {
-            softmax(simd, scores, self.sequence.visible(row), self.heads.scale());
+            self.normalise(simd, scores, row, head);
         }
         Matrix::strided(buffer, rows.len(), seen, [stride, 1])
     }
@@ -75,6 +93,7 @@ impl<'a> Task<'a> {
 fn for_each_task<'a>(
     heads: Heads,
     sequences: &'a [Sequence],
+    slopes: &'a [f32],
     queries: Matrix<'a>,
     memory: Matrix<'a>,
     run: impl Fn(&Task<'a>, &mut Scratch) + Sync,
@@ -84,25 +103,31 @@ fn for_each_task<'a>(
     for_each(sequences.len() * heads.key_value, pairs / sequences.len() * heads.size, |index| {
         let (sequence, shared_head) =
             (&sequences[index / heads.key_value], index % heads.key_value);
-        let task = Task { heads, sequence, shared_head, queries, memory };
-        SCRATCH.with_borrow_mut(|scratch| {
-            scratch.keys.set_columns(heads.size, sequence.keys.len(), |at| task.key(at));
-            run(&task, scratch);
-        });
+        let task = Task { heads, sequence, slopes, shared_head, queries, memory };
+        SCRATCH.with_borrow_mut(|scratch| run(&task, scratch));
     });
 }
 
 pub fn forward(
     level: Level,
-    heads: Heads,
-    sequences: &[Sequence],
+    plan: &AttentionPlan,
     queries: Matrix<'_>,
     memory: Matrix<'_>,
 ) -> Vec<f32> {
     let fill = |out: Output| {
-        for_each_task(heads, sequences, queries, memory, |task, scratch| {
-            dispatch!(level, simd => attend(simd, task, scratch, out));
-        });
+        for_each_task(
+            plan.heads,
+            &plan.sequences,
+            &plan.slopes,
+            queries,
+            memory,
+            |task, scratch| match direct::suits(task.sequence) {
+                true => {
+                    dispatch!(level, simd => direct::attend(simd, task, &mut scratch.weights, out))
+                }
+                false => dispatch!(level, simd => attend(simd, task, scratch, out)),
+            },
+        );
     };
     // SAFETY: the plan's sequences tile the rows, and the tasks cover each head of each once.
     unsafe { Output::collect(queries.rows(), queries.cols(), fill) }
@@ -110,6 +135,7 @@ pub fn forward(
 
 fn attend<S: Simd>(simd: S, task: &Task<'_>, scratch: &mut Scratch, out: Output) {
     let Sequence { rows, keys, .. } = task.sequence;
+    task.pack_keys(&mut scratch.keys);
     scratch.values.set_rows(keys.len(), task.heads.size, |at| task.value(at));
     for head in task.query_heads() {
         for first in rows.clone().step_by(BLOCK) {
@@ -136,7 +162,7 @@ pub fn backward(
         sequences.iter().all(|one| one.keys.iter().map(|&key| key as usize).eq(one.rows.clone()))
     );
     let fill = |out: Output| {
-        for_each_task(heads, sequences, queries, memory, |task, scratch| {
+        for_each_task(heads, sequences, &[], queries, memory, |task, scratch| {
             dispatch!(level, simd => differentiate(simd, task, scratch, dy, out));
         });
     };
@@ -153,6 +179,7 @@ fn differentiate<S: Simd>(
 ) {
     let (heads, rows) = (task.heads, task.sequence.rows.clone());
     let (count, size) = (rows.len(), heads.size);
+    task.pack_keys(&mut scratch.keys);
     let target = |head| out.block(rows.clone(), task.columns(head));
     let d_key = target(heads.query + task.shared_head);
     let d_value = target(heads.query + heads.key_value + task.shared_head);

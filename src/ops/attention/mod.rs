@@ -1,5 +1,6 @@
 //! Attention over a packed batch of sequences, with or without a cache of keys and values.
 
+mod direct;
 mod fused;
 mod padded;
 
@@ -61,12 +62,24 @@ impl Sequence {
 pub struct AttentionPlan {
     heads: Heads,
     sequences: Arc<[Sequence]>,
+    /// For each query head, what a step further back takes from a score (ALiBi). Empty for none.
+    slopes: Vec<f32>,
     padded: Option<padded::Layout>,
 }
 
 impl Backend {
     /// The sequences' rows must tile the batch, in order.
     pub fn plan_attention(&self, heads: Heads, sequences: Vec<Sequence>) -> Result<AttentionPlan> {
+        self.plan_sloped_attention(heads, sequences, &[])
+    }
+
+    /// With ALiBi: each query head's scores fall by its slope for every step back.
+    pub fn plan_sloped_attention(
+        &self,
+        heads: Heads,
+        sequences: Vec<Sequence>,
+        slopes: &[f32],
+    ) -> Result<AttentionPlan> {
         if heads.size == 0 || heads.query == 0 || !heads.query.is_multiple_of(heads.key_value) {
             bail!("{heads:?} do not share key-value heads evenly");
         }
@@ -77,8 +90,22 @@ impl Backend {
             }
             next = rows.end;
         }
-        let padded = self.level.is_none().then(|| padded::Layout::new(&sequences, self.device()));
-        Ok(AttentionPlan { heads, padded: padded.transpose()?, sequences: sequences.into() })
+        let padded =
+            self.level.is_none().then(|| padded::Layout::new(&sequences, slopes, self.device()));
+        Ok(AttentionPlan {
+            heads,
+            padded: padded.transpose()?,
+            sequences: sequences.into(),
+            slopes: slopes.to_vec(),
+        })
+    }
+
+    /// Copies each row of `fresh` to the row of `cache` that the plan names.
+    pub fn remember(&self, cache: &Tensor, fresh: &Tensor, plan: &AttentionPlan) -> Result<()> {
+        match &plan.padded {
+            Some(layout) => layout.store(cache, fresh),
+            None => cache.inplace_op2(fresh, &fused::Store(&plan.sequences)),
+        }
     }
 
     /// Each row of `qkv` is its queries, keys and values. With a `cache`, the new keys and values
@@ -93,20 +120,20 @@ impl Backend {
         if qkv.dims() != [rows, heads.query_width() + heads.cache_width()] {
             bail!("attention was planned for {rows} rows of {heads:?}, not {:?}", qkv.dims());
         }
-        if cache.is_some() && qkv.track_op() {
-            bail!("attention through a cache has no backward pass");
+        if (cache.is_some() || !plan.slopes.is_empty()) && qkv.track_op() {
+            bail!("attention through a cache or with slopes has no backward pass");
         }
         let queries = qkv.narrow(1, 0, heads.query_width())?;
         let fresh = qkv.narrow(1, heads.query_width(), heads.cache_width())?;
+        if let Some(cache) = cache {
+            self.remember(cache, &fresh, plan)?;
+        }
         let Some(level) = self.level else {
             let Some(layout) = &plan.padded else { bail!("the plan is another backend's") };
-            return layout.attend(heads, &queries, &fresh, cache);
+            return layout.attend(heads, &queries, cache.unwrap_or(&fresh));
         };
-        if let Some(cache) = cache {
-            cache.inplace_op2(&fresh, &fused::Store(&plan.sequences))?;
-        }
         let values = with_rows([&queries, cache.unwrap_or(&fresh)], |[queries, memory]| {
-            fused::forward(level, heads, &plan.sequences, queries, memory)
+            fused::forward(level, plan, queries, memory)
         })?;
         let (saved, sequences) = ([queries.detach(), fresh.detach()], plan.sequences.clone());
         differentiable([qkv], values, heads.query_width(), move |dy| {

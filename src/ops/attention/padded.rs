@@ -19,12 +19,12 @@ pub struct Layout {
 struct Group {
     queries: Tensor,
     keys: Tensor,
-    /// `sequences × 1 × 1 × queries × keys`, zero or minus infinity.
+    /// `sequences × heads × queries × keys`, added to the scores. Without slopes it has one head.
     mask: Tensor,
 }
 
 impl Layout {
-    pub fn new(sequences: &[Sequence], device: &Device) -> Result<Self> {
+    pub fn new(sequences: &[Sequence], slopes: &[f32], device: &Device) -> Result<Self> {
         let mut by_length: BTreeMap<u32, Vec<&Sequence>> = BTreeMap::new();
         for sequence in sequences {
             by_length.entry(sequence.rows.len().ilog(8)).or_default().push(sequence);
@@ -52,10 +52,21 @@ impl Layout {
                     );
                 }
             }
+            let mut mask = Tensor::from_vec(mask, (members.len(), 1, height, width), device)?;
+            if !slopes.is_empty() {
+                // A softmax ignores a row's offset, so the key's position serves for its distance.
+                let rise =
+                    slopes.iter().flat_map(|slope| (0..width).map(move |at| slope * at as f32));
+                mask = mask.broadcast_add(&Tensor::from_iter(rise, device)?.reshape((
+                    (),
+                    1,
+                    width,
+                ))?)?;
+            }
             groups.push(Group {
                 queries: Tensor::new(queries, device)?,
                 keys: Tensor::new(keys, device)?,
-                mask: Tensor::from_vec(mask, (members.len(), 1, 1, height, width), device)?,
+                mask,
             });
         }
         Ok(Self {
@@ -65,27 +76,21 @@ impl Layout {
         })
     }
 
-    pub fn attend(
-        &self,
-        heads: Heads,
-        queries: &Tensor,
-        fresh: &Tensor,
-        cache: Option<&Tensor>,
-    ) -> Result<Tensor> {
-        let (queries, fresh) = (queries.affine(heads.scale().into(), 0.0)?, fresh.contiguous()?);
-        if let Some(cache) = cache {
-            let slots = self.slots.unsqueeze(1)?.broadcast_as(fresh.shape())?.contiguous()?;
-            cache.scatter_set(&slots, &fresh, 0)?;
-        }
-        let parts =
-            self.groups.iter().map(|group| group.attend(heads, &queries, cache.unwrap_or(&fresh)));
+    pub fn store(&self, cache: &Tensor, fresh: &Tensor) -> Result<()> {
+        let slots = self.slots.unsqueeze(1)?.broadcast_as(fresh.shape())?.contiguous()?;
+        cache.scatter_set(&slots, &fresh.contiguous()?, 0)
+    }
+
+    pub fn attend(&self, heads: Heads, queries: &Tensor, memory: &Tensor) -> Result<Tensor> {
+        let (queries, memory) = (queries.affine(heads.scale().into(), 0.0)?, memory.contiguous()?);
+        let parts = self.groups.iter().map(|group| group.attend(heads, &queries, &memory));
         Tensor::cat(&parts.collect::<Result<Vec<_>>>()?, 0)?.index_select(&self.places, 0)
     }
 }
 
 impl Group {
     fn attend(&self, heads: Heads, queries: &Tensor, memory: &Tensor) -> Result<Tensor> {
-        let (count, _, _, height, width) = self.mask.dims5()?;
+        let (count, _, height, width) = self.mask.dims4()?;
         let (shared, size) = (heads.key_value, heads.size);
         let queries =
             queries.index_select(&self.queries, 0)?.reshape((count, height, heads.query, size))?;
@@ -95,7 +100,7 @@ impl Group {
         let memory = memory.permute((2, 0, 3, 1, 4))?.contiguous()?;
         let scores = queries.matmul(&memory.get(0)?.t()?)?;
         let scores =
-            scores.reshape((count, shared, (), height, width))?.broadcast_add(&self.mask)?;
+            scores.reshape((count, heads.query, height, width))?.broadcast_add(&self.mask)?;
         // The fused softmax has no backward pass.
         let weights = if scores.track_op() {
             softmax(&scores, D::Minus1)

@@ -1,5 +1,7 @@
 //! The JSON form of a tree.
 
+use std::ops::Range;
+
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -40,6 +42,22 @@ pub struct JsonNode {
     pub probability: f32,
 }
 
+impl JsonNode {
+    pub fn new(
+        left: &Range<usize>,
+        right: &Range<usize>,
+        relation: String,
+        probability: f32,
+    ) -> Self {
+        Self {
+            left: [left.start, left.end - 1],
+            right: [right.start, right.end - 1],
+            relation,
+            probability,
+        }
+    }
+}
+
 impl From<&Tree> for JsonTree {
     fn from(tree: &Tree) -> Self {
         let (mut bytes, mut chars) = (0, 0);
@@ -53,11 +71,8 @@ impl From<&Tree> for JsonTree {
             start: advance(edu.start),
             end: advance(edu.end),
         });
-        let nodes = tree.nodes.iter().map(|node| JsonNode {
-            left: [node.left.start, node.left.end - 1],
-            right: [node.right.start, node.right.end - 1],
-            relation: node.label.to_string(),
-            probability: node.probability,
+        let nodes = tree.nodes.iter().map(|node| {
+            JsonNode::new(&node.left, &node.right, node.label.to_string(), node.probability)
         });
         Self { edus: edus.collect(), nodes: nodes.collect() }
     }

@@ -1,4 +1,4 @@
-//! The handlers.
+//! `POST /parse`
 
 use axum::Json;
 use axum::body::Body;
@@ -9,24 +9,11 @@ use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::problem::{Loading, Problem, WorkProblems};
-use super::{Service, body};
-use crate::engine::{CompleteRequest, CompleteResponse, Error, Input, Inputs, Limits, Relation};
-use crate::ops::{Kernels, Precision};
+use crate::engine::{Error, Input, Inputs};
 use crate::rst::Tree;
 use crate::rst::write::{Format, JsonTree, Written};
-
-/// Continue a text so that it holds a relation
-#[utoipa::path(post, path = "/complete", tag = "text", request_body = CompleteRequest,
-    responses((status = 200, description = "The completions.", body = CompleteResponse), WorkProblems, Loading))]
-pub async fn complete(
-    State(service): State<Service>,
-    body: Body,
-) -> Result<Json<CompleteResponse>, Problem> {
-    let engine = service.engine()?;
-    let request = body::json(&body::text(body, engine.limits().max_prompt_chars()).await?)?;
-    Ok(Json(engine.complete(request).await?))
-}
+use crate::server::problem::{Problem, WorkProblems};
+use crate::server::{Service, body};
 
 /// Give exactly one of `text`, `edus` and `texts`.
 #[derive(Default, Deserialize, ToSchema)]
@@ -62,7 +49,7 @@ enum ParseResponse {
     responses(
         (status = 200, description = "The tree in the chosen format. A batch is always JSON.", content(
             (ParseResponse = "application/json"), (String = "application/xml"), (String = "image/svg+xml"), (String = "text/plain"))),
-        WorkProblems, Loading))]
+        WorkProblems))]
 pub async fn parse(
     State(service): State<Service>,
     query: Result<Query<ParseQuery>, QueryRejection>,
@@ -72,7 +59,7 @@ pub async fn parse(
     let engine = service.engine()?;
     let query =
         query.map_err(|error| Problem::new(StatusCode::UNPROCESSABLE_ENTITY, error.body_text()))?;
-    let text = body::text(body, engine.limits().max_text_chars as usize).await?;
+    let text = service.read(body, engine.limits().max_text_chars as usize).await?;
     let kind =
         headers.get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
     let is_plain = kind.to_ascii_lowercase().starts_with("text/plain");
@@ -89,7 +76,7 @@ pub async fn parse(
         (None, None, Some(texts)) => Inputs::Batch(texts.into_iter().map(Input::Text).collect()),
         _ => return Err(Error::invalid("text", "give exactly one of text, edus and texts").into()),
     };
-    let trees = engine.parse(inputs).await?;
+    let trees = service.in_time(engine.parse(inputs)).await?;
     tokio::task::spawn_blocking(move || respond(&trees, format, is_batch))
         .await
         .map_err(|_| Problem::internal())
@@ -111,67 +98,4 @@ fn respond(trees: &[Tree], format: Format, is_batch: bool) -> Response {
         format.write(&trees[0]),
     )
         .into_response()
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct RelationList {
-    relations: Vec<Relation>,
-}
-
-/// List the parser's labels
-#[utoipa::path(get, path = "/relations", tag = "service", responses((status = 200, description = "Every label.", body = RelationList), Loading))]
-pub async fn relations(State(service): State<Service>) -> Result<Json<RelationList>, Problem> {
-    Ok(Json(RelationList { relations: service.engine()?.relations() }))
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Info {
-    version: &'static str,
-    /// Null if the service only parses.
-    model: Option<String>,
-    parser: String,
-    encoder: String,
-    #[schema(example = "cpu")]
-    device: &'static str,
-    precision: Precision,
-    kernels: Kernels,
-    threads: usize,
-    limits: Limits,
-}
-
-/// Describe the models, hardware and limits
-#[utoipa::path(get, path = "/info", tag = "service", responses((status = 200, description = "What is running.", body = Info), Loading))]
-pub async fn info(State(service): State<Service>) -> Result<Json<Info>, Problem> {
-    let engine = service.engine()?;
-    let (models, backend) = (engine.models(), engine.models().parser.backend());
-    Ok(Json(Info {
-        version: env!("CARGO_PKG_VERSION"),
-        model: models.language.as_ref().map(|model| model.name.clone()),
-        parser: models.parser.name.clone(),
-        encoder: models.parser.config.architecture.encoder.clone(),
-        device: if backend.device().is_cpu() { "cpu" } else { "cuda" },
-        precision: backend.precision(),
-        kernels: backend.kernels(),
-        threads: rayon::current_num_threads(),
-        limits: engine.limits(),
-    }))
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Health {
-    #[schema(example = "ok")]
-    status: &'static str,
-}
-
-/// Whether the process answers
-#[utoipa::path(get, path = "/health/live", tag = "service", responses((status = 200, description = "It does.", body = Health)))]
-pub async fn live() -> Json<Health> {
-    Json(Health { status: "ok" })
-}
-
-/// Whether the models are loaded
-#[utoipa::path(get, path = "/health/ready", tag = "service", responses((status = 200, description = "They are.", body = Health), Loading))]
-pub async fn ready(State(service): State<Service>) -> Result<Json<Health>, Problem> {
-    service.engine()?;
-    Ok(live().await)
 }

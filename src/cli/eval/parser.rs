@@ -1,39 +1,15 @@
-//! `rhetor eval`
+//! `rhetor eval parser`
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use futures::executor::block_on;
-use futures::{StreamExt, TryStreamExt};
 
-use super::options::{EngineOptions, ParserOptions};
-use super::{print, progress_bar};
-use crate::corpus::{Document, Recipe, Split, read_text};
-use crate::engine::CompleteRequest;
+use crate::cli::options::ParserOptions;
+use crate::cli::{print, progress_bar};
+use crate::corpus::{Document, Recipe, Split};
 use crate::eval::parser::Scores;
-use crate::eval::{figure, steering, table};
-use crate::models::write_atomically;
-
-/// Prompts in progress at once, so that they share passes.
-const PROMPTS_AT_ONCE: usize = 8;
-
-#[derive(clap::Subcommand)]
-pub enum Eval {
-    /// Segmentation F1, original Parseval and pair accuracy, in percent
-    Parser(EvalParser),
-    /// The share of completions that hold their relation, and their perplexity
-    Steering(EvalSteering),
-}
-
-impl Eval {
-    pub fn run(self) -> Result<()> {
-        match self {
-            Self::Parser(eval) => rayon::scope(|_| eval.run()),
-            Self::Steering(eval) => block_on(eval.run()),
-        }
-    }
-}
+use crate::eval::{figure, table};
 
 #[derive(clap::Args)]
 pub struct EvalParser {
@@ -63,7 +39,7 @@ pub struct EvalParser {
 }
 
 impl EvalParser {
-    fn run(&self) -> Result<()> {
+    pub fn run(&self) -> Result<()> {
         let groups = self.groups()?;
         let (parser, bar) = (self.parser.load()?, progress_bar(groups.len(), "sets"));
         let scores = bar.wrap_iter(groups.iter()).map(|(name, documents)| {
@@ -110,50 +86,5 @@ impl EvalParser {
             }
         }
         Ok(groups)
-    }
-}
-
-#[derive(clap::Args)]
-pub struct EvalSteering {
-    /// One sentence a line. As in the paper, a comma takes the place of its full stop
-    #[arg(long, value_name = "FILE")]
-    prompts: PathBuf,
-    /// Use each line as it is
-    #[arg(long)]
-    verbatim: bool,
-    /// The relations to steer towards
-    #[arg(short, long, value_delimiter = ',', default_values = steering::PAPER_RELATIONS)]
-    relation: Vec<String>,
-    /// Also write every completion here, as JSON Lines
-    #[arg(long, value_name = "FILE")]
-    completions: Option<PathBuf>,
-    #[command(flatten)]
-    request: CompleteRequest,
-    #[command(flatten)]
-    engine: EngineOptions,
-}
-
-impl EvalSteering {
-    async fn run(&self) -> Result<()> {
-        let text = read_text(&self.prompts)?;
-        let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
-        ensure!(!lines.is_empty(), "{} has no prompts", self.prompts.display());
-        let (engine, bar) = (self.engine.start()?, progress_bar(lines.len(), "prompts"));
-        let runs = futures::stream::iter(lines).map(|line| {
-            let prompt =
-                if self.verbatim { line.to_owned() } else { steering::prompt_from_sentence(line) };
-            steering::complete(
-                &engine,
-                CompleteRequest { prompt, ..self.request.clone() },
-                &self.relation,
-            )
-        });
-        let at_once = PROMPTS_AT_ONCE.min(engine.limits().max_requests as usize / 2).max(1);
-        let outcomes = runs.buffered(at_once).inspect(|_| bar.inc(1)).try_concat().await?;
-        bar.finish_and_clear();
-        print(&steering::report(&outcomes))?;
-        let Some(path) = &self.completions else { return Ok(()) };
-        let lines = outcomes.iter().map(|outcome| Ok(serde_json::to_string(outcome)? + "\n"));
-        write_atomically(path, lines.collect::<Result<String>>()?.as_bytes())
     }
 }

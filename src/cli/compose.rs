@@ -1,0 +1,74 @@
+//! `rhetor compose`
+
+use std::io::Read;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use futures::executor::block_on;
+use serde_json::Value;
+
+use super::options::EngineOptions;
+use super::print;
+use crate::corpus::{decode, read_text};
+use crate::engine::ComposeRequest;
+
+#[derive(clap::Args)]
+pub struct Compose {
+    /// A JSON file with a plan, or with a whole request to /compose [default: standard input]
+    plan: Option<PathBuf>,
+    /// Text before the passage that only the language model sees
+    #[arg(long)]
+    context: Option<String>,
+    /// Above zero, the leaves are sampled
+    #[arg(long)]
+    temperature: Option<f32>,
+    /// Repeats a sample
+    #[arg(long)]
+    seed: Option<u64>,
+    /// Print what POST /compose would answer
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    engine: EngineOptions,
+}
+
+impl Compose {
+    pub fn run(self) -> Result<()> {
+        let given = self.read().context("cannot read the plan")?;
+        let request = ComposeRequest {
+            context: self.context.or(given.context),
+            temperature: self.temperature.or(given.temperature),
+            seed: self.seed.or(given.seed),
+            ..given
+        };
+        let passage = block_on(self.engine.start()?.compose(request))?;
+        if self.json {
+            return print(&(serde_json::to_string(&passage)? + "\n"));
+        }
+        print(&(passage.text + "\n"))?;
+        for missed in passage.nodes.iter().filter(|node| !node.satisfied) {
+            let (first, last) = (missed.node.left[0] + 1, missed.node.right[1] + 1);
+            let found = missed.parsed_as.as_deref().unwrap_or("empty");
+            eprintln!(
+                "warning: the parser reads leaves {first} to {last} as {found}, not {}",
+                missed.node.relation
+            );
+        }
+        Ok(())
+    }
+
+    fn read(&self) -> Result<ComposeRequest> {
+        let text = match self.plan.as_deref().filter(|path| *path != "-") {
+            Some(path) => read_text(path)?,
+            None => {
+                let mut bytes = Vec::new();
+                std::io::stdin().read_to_end(&mut bytes)?;
+                decode(&bytes)?
+            }
+        };
+        let value: Value = serde_json::from_str(&text)?;
+        let request =
+            if value.get("plan").is_some() { value } else { serde_json::json!({"plan": value}) };
+        Ok(serde_path_to_error::deserialize(request)?)
+    }
+}

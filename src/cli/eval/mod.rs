@@ -1,0 +1,45 @@
+//! `rhetor eval`
+
+mod compose;
+mod parser;
+mod steering;
+
+use std::path::Path;
+
+use anyhow::Result;
+use futures::executor::block_on;
+use serde::Serialize;
+
+use crate::engine::Engine;
+use crate::models::write_atomically;
+
+#[derive(clap::Subcommand)]
+pub enum Eval {
+    /// Segmentation F1, original Parseval and pair accuracy, in percent
+    Parser(parser::EvalParser),
+    /// The share of completions that hold their relation, and their perplexity
+    Steering(steering::EvalSteering),
+    /// The share of nodes that hold in passages written from a treebank's trees
+    Compose(compose::EvalCompose),
+}
+
+impl Eval {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Parser(eval) => rayon::scope(|_| eval.run()),
+            Self::Steering(eval) => block_on(eval.run()),
+            Self::Compose(eval) => block_on(eval.run()),
+        }
+    }
+}
+
+/// Cases in progress at once, so that they share passes. Each makes up to two requests.
+fn at_once(engine: &Engine) -> usize {
+    (engine.limits().max_requests as usize / 2).clamp(1, 8)
+}
+
+fn write_lines(path: Option<&Path>, records: &[impl Serialize]) -> Result<()> {
+    let Some(path) = path else { return Ok(()) };
+    let lines = records.iter().map(|record| Ok(serde_json::to_string(record)? + "\n"));
+    write_atomically(path, lines.collect::<Result<String>>()?.as_bytes())
+}

@@ -1,0 +1,129 @@
+//! Writing a passage from a tree. Open leaves are searched for from left to right, each under every
+//! relation that it can still make or break.
+
+use std::ops::Range;
+
+use anyhow::Result;
+
+use super::search::{Chance, Demand, Marks, Place, Search, Shape, knob, leading_marks};
+use super::sentence::is_pause;
+use super::spacing::gap;
+use super::{Judgement, Lead, Question, Scorer, Seam, Settings, Target};
+use crate::rst::{Tree, layout};
+
+pub struct Plan {
+    /// Each leaf's text, if it is given.
+    pub leaves: Vec<Option<String>>,
+    /// Root first and depth first.
+    pub nodes: Vec<Planned>,
+}
+
+pub struct Planned {
+    pub left: Range<usize>,
+    pub right: Range<usize>,
+    pub target: Target,
+    /// Whether it is the left side that must show the relation, as a condition that comes first does.
+    pub shown_on_left: bool,
+}
+
+pub struct Passage {
+    /// Its EDUs are the plan's leaves. It has no nodes.
+    pub tree: Tree,
+    /// One for each node of the plan, on its two sides as two EDUs.
+    pub judgements: Vec<Option<Judgement>>,
+    pub tokens: usize,
+}
+
+pub struct Composer<'a, S> {
+    pub scorer: &'a S,
+    pub settings: Settings,
+    pub chance: Option<Chance>,
+    /// Text before the passage that only the language model sees.
+    pub context: &'a str,
+    pub plan: &'a Plan,
+}
+
+impl<S: Scorer> Composer<'_, S> {
+    pub async fn write(&self) -> Result<Passage> {
+        let (mut tree, mut tokens) = (Tree::default(), 0);
+        for (leaf, given) in self.plan.leaves.iter().enumerate() {
+            match given {
+                Some(text) => tree.push_edu(gap(&tree.text, text), text),
+                None => tokens += self.write_leaf(&mut tree, leaf).await?,
+            }
+        }
+        let question = |node: &Planned| {
+            let (left, right) = (tree.extent(&node.left), tree.extent(&node.right));
+            Question::new(&tree.text[left.clone()], &tree.text[left.end..right.end], Seam::Apart)
+        };
+        let judgements =
+            self.scorer.judge(&self.plan.nodes.iter().map(question).collect::<Vec<_>>()).await?;
+        Ok(Passage { tree, judgements, tokens })
+    }
+
+    /// Returns the number of tokens written.
+    async fn write_leaf(&self, tree: &mut Tree, leaf: usize) -> Result<usize> {
+        // The mark between two open leaves is chosen with the second's first word.
+        let reopens = leaf > 0
+            && self.plan.leaves[leaf - 1].is_none()
+            && tree.text.ends_with(|c| c == '.' || is_pause(c));
+        let taken_back = reopens.then(|| tree.text.pop()).flatten();
+        let shown_here = |node: &Planned| node.shown_on_left && node.left.start == leaf;
+        let shape = Shape {
+            opens_with: if reopens { Marks::Any } else { Marks::None },
+            ends_with: match self.plan.leaves.get(leaf + 1) {
+                Some(None) => Marks::Any,
+                Some(Some(next)) if next.starts_with(char::is_lowercase) => Marks::Pause,
+                _ => Marks::Stop,
+            },
+            least_words: if self.plan.nodes.iter().any(shown_here) {
+                2
+            } else {
+                knob("LEAF", 4.0) as usize
+            },
+        };
+        let rights: Vec<Option<String>> =
+            self.plan.nodes.iter().map(|node| self.given_start(&node.right)).collect();
+        let start = |edu: usize| tree.edus.get(edu).map_or(tree.text.len(), |edu| edu.start);
+        let mut demands = Vec::new();
+        for (node, right) in self.plan.nodes.iter().zip(&rights) {
+            let place = if node.right.start == leaf {
+                Place::OpensRight
+            } else if node.right.contains(&leaf) {
+                Place::ContinuesRight(tree.edus[node.left.end - 1].end - start(node.left.start))
+            } else if shown_here(node) || (node.left.end == leaf + 1 && right.is_some()) {
+                Place::Left(right.as_deref())
+            } else {
+                continue;
+            };
+            demands.push(Demand {
+                target: &node.target,
+                before: &tree.text[start(node.left.start)..],
+                place,
+            });
+        }
+        // The relation that the leaf opens comes first, as the one that a trace reports.
+        demands.sort_by_key(|demand| !demand.opens_right());
+        let lead = Lead::new(self.context, &tree.text);
+        let search = Search::new(self.scorer, self.settings, &lead, shape).await?;
+        let chance = self.chance.map(|chance| Chance { draw: leaf as u64, ..chance });
+        let completion = search.find(&demands, chance, &[]).await?;
+
+        let (marks, body) = completion.text.split_at(leading_marks(&completion.text));
+        tree.text.extend(taken_back.filter(|_| body.is_empty()));
+        tree.text.push_str(marks);
+        if let Some(last) = tree.edus.last_mut() {
+            last.end = tree.text.len();
+        }
+        let words = layout::trim(body, 0..body.len());
+        tree.push_edu(&body[..words.start], &body[words]);
+        Ok(completion.tokens)
+    }
+
+    /// The given text that a span starts with, after the space that it needs.
+    fn given_start(&self, span: &Range<usize>) -> Option<String> {
+        let given: Vec<&str> =
+            self.plan.leaves[span.clone()].iter().map_while(Option::as_deref).collect();
+        (!given.is_empty()).then(|| format!(" {}", given.join(" ")))
+    }
+}
