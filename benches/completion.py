@@ -13,19 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from prompts import PROMPTS, RELATIONS, read_prompts
 from pytorch_method import Method, Mode
 from pytorch_parser import Parser
 from service import BINARY, ROOT, Service
 
-RELATIONS = [
-    "Cause_NS",
-    "Condition_NS",
-    "Contrast_NN",
-    "Elaboration_NS",
-    "Evaluation_NS",
-    "Joint_NN",
-    "Manner-Means_NS",
-]
 # A lead in score below this is a numerical tie.
 TIE = 1e-3
 
@@ -92,15 +84,10 @@ def report_times(service: Service, prompts: list[str], clients: int) -> None:
     print(f"Ready in {service.ready_seconds:.1f} s; peak {service.peak_megabytes():.0f} MB")
 
 
-def read_prompts(path: Path) -> list[str]:
-    lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
-    return [line.rstrip(".,") + "," for line in lines if line]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("measure", choices=["time", "agreement"])
-    parser.add_argument("--prompts", type=Path, default=ROOT / "benches/prompts.txt")
+    parser.add_argument("--prompts", type=Path, default=PROMPTS)
     parser.add_argument("--count", type=int, default=8, help="prompts, spread over the file")
     parser.add_argument("--clients", type=int, default=16)
     parser.add_argument("--binary", type=Path, default=BINARY)

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from completion import RELATIONS, complete, disagreements, read_prompts, report_times
+from completion import complete, disagreements, report_times
+from prompts import RELATIONS, read_prompts
 from service import BINARY, ROOT, Service
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 
@@ -77,7 +78,8 @@ def main() -> None:
             passed &= compare("CUDA bf16", answers(service, prompts), cpu, exact=False)
             report_times(service, prompts[:3], clients=21)
             text = "\n\n".join(prompts * 100)
-            print(f"Parsing: {len(text.split()) / service.time_parse(text):.0f} words a second")
+            seconds = service.seconds("/parse", {"text": text})
+            print(f"Parsing: {len(text.split()) / seconds:.0f} words a second")
     print("passed" if passed else "FAILED")
     raise SystemExit(0 if passed else 1)
 

@@ -25,7 +25,7 @@ def main() -> None:
             # Short texts are taken from up to ten places in the longest.
             starts = range(0, max(options.words), max(count, max(options.words) // 10))
             texts = ["".join(words[start : start + count]) for start in starts]
-            took = statistics.mean(map(service.time_parse, texts))
+            took = statistics.mean(service.seconds("/parse", {"text": text}) for text in texts)
             print(f"| {count} | {took:.3f} | {count / took:.0f} | {service.peak_megabytes():.0f} |")
 
 

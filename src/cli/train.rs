@@ -19,9 +19,12 @@ pub struct Train {
     /// Changes to the bundled parser's recipe
     #[arg(long, value_name = "FILE")]
     recipe: Option<PathBuf>,
-    /// Start from the weights and labels of this parser, `bundled` or a file
+    /// Start from the weights and labels of this parser, `bundled` or a file; from their mean, if repeated
     #[arg(long, value_name = "PARSER")]
-    start: Option<String>,
+    start: Vec<String>,
+    /// Write the mean of the --start parsers, measured on the dev sets, without training
+    #[arg(long, requires = "start", conflicts_with_all = ["resume", "stop_after"])]
+    average: bool,
     /// Go on with an interrupted run
     #[arg(long)]
     resume: bool,
@@ -40,7 +43,8 @@ impl Train {
             recipe: &recipe,
             data,
             output,
-            start: start.as_deref(),
+            starts: start,
+            only_average: self.average,
             resume: *resume,
             stop_after: *stop_after,
         };

@@ -26,7 +26,7 @@ impl Echo {
         Self { near: words[words.len().saturating_sub(NEAR)..].to_vec(), runs }
     }
 
-    /// `None` if `text` repeats three near words in a row, or five from anywhere in the lead.
+    /// `None` if `text` says two words twice running, or repeats three near words in a row or five from anywhere in the lead.
     pub fn cost(&self, text: &str) -> Option<f32> {
         let words: Vec<Stem> = self.near.iter().copied().chain(stems(text)).collect();
         let mut cost = 0.0;
@@ -35,7 +35,8 @@ impl Echo {
                 end > count
                     && words[..end - 1].windows(count).any(|run| *run == words[end - count..end])
             };
-            if repeats(3) || self.runs.contains(&words[end.saturating_sub(5)..end]) {
+            let stutters = end >= 4 && words[end - 4..end - 2] == words[end - 2..end];
+            if stutters || repeats(3) || self.runs.contains(&words[end.saturating_sub(5)..end]) {
                 return None;
             }
             // Short words recur in any prose.

@@ -32,8 +32,10 @@ pub struct Run<'a> {
     pub recipe: &'a Recipe,
     pub data: &'a Path,
     pub output: &'a Path,
-    /// A parser of the same architecture whose weights and labels to start from.
-    pub start: Option<&'a str>,
+    /// Parsers of the same architecture, whose labels and mean weights to start from.
+    pub starts: &'a [String],
+    /// Measure and write that mean, without training it.
+    pub only_average: bool,
     pub resume: bool,
     /// Save the state and return once this many steps are done in all.
     pub stop_after: Option<usize>,
@@ -64,16 +66,24 @@ impl Run<'_> {
         let dev =
             recipe.corpora.iter().map(|corpus| recipe.documents(corpus, self.data, Split::Dev));
         let dev: Vec<Vec<Document>> = dev.collect::<Result<_>>()?;
-        let start = self.start.map(Stored::open).transpose()?;
+        let starts: Vec<Stored> =
+            self.starts.iter().map(|spec| Stored::open(spec)).collect::<Result<_>>()?;
         ensure!(
-            start.as_ref().is_none_or(|stored| stored.backbone.is_none()),
+            starts.iter().all(|stored| stored.backbone.is_none()),
             "--start needs a parser from `rhetor train`"
         );
-        let labels = match &start {
+        let labels = match starts.first() {
             Some(stored) => stored.config.labels.clone(),
             None => treebanks.labels(settings.min_label_count)?,
         };
-        let parameters = Parameters::new(settings.seed, start.map(|stored| stored.weights));
+        ensure!(
+            starts.iter().all(|stored| stored.config.labels == labels),
+            "the parsers of --start have different labels"
+        );
+        let parameters = Parameters::new(
+            settings.seed,
+            starts.into_iter().map(|stored| stored.weights).collect(),
+        );
         let config = Config::new(recipe.architecture.clone(), labels);
         let mut parser = Parser::new(
             backend,
@@ -81,6 +91,9 @@ impl Run<'_> {
         )?;
         let examples = Examples::new(recipe, treebanks, &parser)?;
         parser.config.incremental = examples.has_pairs() && recipe.pairs.incremental > 0.0;
+        if self.only_average {
+            return self.publish(&parser, &parameters, &dev, true);
+        }
 
         let epochs: Vec<_> = (0..settings.epochs).map(|epoch| examples.epoch(epoch)).collect();
         let steps = epochs.iter().enumerate().flat_map(|(epoch, steps)| {

@@ -63,14 +63,14 @@ pub struct Update<'a> {
 #[derive(Clone)]
 pub struct Parameters {
     seed: u64,
-    /// Stored weights to start from, in place of random ones.
-    start: Option<VarBuilder<'static>>,
+    /// Stored weights whose mean is the start, in place of random ones.
+    starts: Vec<VarBuilder<'static>>,
     all: Arc<Mutex<BTreeMap<String, Parameter>>>,
 }
 
 impl Parameters {
-    pub fn new(seed: u64, start: Option<VarBuilder<'static>>) -> Self {
-        Self { seed, start, all: Arc::default() }
+    pub fn new(seed: u64, starts: Vec<VarBuilder<'static>>) -> Self {
+        Self { seed, starts, all: Arc::default() }
     }
 
     fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Parameter>> {
@@ -152,10 +152,14 @@ impl SimpleBackend for Parameters {
         device: &Device,
     ) -> candle_core::Result<Tensor> {
         let count = shape.elem_count();
-        let values: Vec<f32> = match (&self.start, init) {
-            (Some(start), _) => start.get(shape.clone(), name)?.flatten_all()?.to_vec1()?,
-            (None, Init::Const(value)) => vec![value as f32; count],
-            (None, Init::Uniform { lo, up }) => {
+        let values: Vec<f32> = match init {
+            _ if !self.starts.is_empty() => {
+                let stored =
+                    self.starts.iter().map(|start| start.get(shape.clone(), name)?.flatten_all());
+                Tensor::stack(&stored.collect::<Result<Vec<_>, _>>()?, 0)?.mean(0)?.to_vec1()?
+            }
+            Init::Const(value) => vec![value as f32; count],
+            Init::Uniform { lo, up } => {
                 let mut random = generator(self.seed, name, 0);
                 (0..count).map(|_| random.random_range(lo as f32..up as f32)).collect()
             }

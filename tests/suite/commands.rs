@@ -15,7 +15,7 @@ fn flags_beat_variables_which_beat_the_file() {
     let file = write(&scratch("settings"), "rhetor.toml", settings);
     let tokens = |flags: &[&str], variables: &[(&str, &str)]| {
         let reply = succeeds(
-            rhetor(&["complete", "It rained,", "--json"])
+            rhetor(&["complete", "It rained,", "--json", "--strategy=paper"])
                 .args(flags)
                 .envs(variables.iter().copied()),
         );

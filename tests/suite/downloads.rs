@@ -1,9 +1,11 @@
 //! Hub downloads, against a stand-in hub on loopback.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
+use axum::body::Body;
 use axum::extract::Path as Route;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
@@ -15,13 +17,22 @@ use crate::training::TINY_PARSER;
 #[test]
 fn the_hub_variables_are_honoured_and_a_cached_model_needs_no_network() {
     let requests = Arc::new(Mutex::new(Vec::new()));
-    let seen = requests.clone();
+    let cuts = Arc::new(AtomicBool::new(true));
+    let (seen, cutting) = (requests.clone(), cuts.clone());
     let serve_file = async move |Route((revision, file)): Route<(String, String)>,
                                  headers: HeaderMap| {
         seen.lock().unwrap().push((revision, headers.get("authorization").cloned()));
         match std::fs::read(Path::new(&*TINY_MODEL).join(&file)) {
-            Ok(bytes) => {
-                ([("etag", format!("\"{file}\"")), ("x-repo-commit", "a".repeat(40))], bytes)
+            Ok(mut bytes) => {
+                let headers = [
+                    ("etag", format!("\"{file}\"")),
+                    ("x-repo-commit", "a".repeat(40)),
+                    ("content-length", bytes.len().to_string()),
+                ];
+                if cutting.load(Ordering::Relaxed) && file.ends_with("safetensors") {
+                    bytes.truncate(bytes.len() / 2);
+                }
+                (headers, Body::from_stream(futures::stream::iter([Ok::<_, String>(bytes)])))
                     .into_response()
             }
             Err(_) => StatusCode::NOT_FOUND.into_response(),
@@ -54,6 +65,11 @@ fn the_hub_variables_are_honoured_and_a_cached_model_needs_no_network() {
     };
     fails(&mut complete("1"), &["owner/tiny@v2", "HF_HUB_OFFLINE"]);
     assert!(requests.lock().unwrap().is_empty());
+
+    // A download that breaks off leaves nothing that a later start would take for the file.
+    fails(&mut complete("0"), &["cannot download model.safetensors"]);
+    fails(&mut complete("1"), &["model.safetensors", "not in the cache"]);
+    cuts.store(false, Ordering::Relaxed);
 
     let first = complete("0").output().unwrap();
     let log = String::from_utf8_lossy(&first.stderr);

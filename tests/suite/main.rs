@@ -3,10 +3,14 @@
 mod commands;
 mod corpus_work;
 mod downloads;
+mod engine;
 mod formats;
 mod models;
+mod operations;
 mod ops;
+mod paper;
 mod real_text;
+mod search;
 mod service;
 mod steering;
 mod support;

@@ -7,11 +7,12 @@ use std::path::Path;
 use candle_core::{DType, Device, Tensor};
 use candle_nn::VarBuilder;
 use candle_transformers::models::llama;
-use rhetor::models::dmrst::{BUNDLED, Pair, Parser, Text, tile};
+use rhetor::models::dmrst::{BUNDLED, Glance, Pair, Parser, Text, tile};
 use rhetor::models::{Decoder, Encoder, EncoderBatch, KvCache, Prefix, Source};
 use rhetor::ops::{Backend, Precision};
 
 use crate::support::*;
+use crate::training::TINY_PARSER;
 
 fn largest_gap(left: &[f32], right: &[f32]) -> f32 {
     assert_eq!(left.len(), right.len());
@@ -183,4 +184,59 @@ fn the_gpu_code_parses_and_judges_as_the_fused_kernels_do() {
         assert!(largest_gap(&verdict.probabilities, &expected.probabilities) < 1e-3);
     }
     assert_ne!(verdicts[0].probabilities, verdicts[1].probabilities);
+}
+
+#[test]
+fn the_cached_incremental_view_equals_the_masked_one_however_it_is_reached() {
+    for (backend, tolerance) in [(fused(Precision::F32).next().unwrap(), 0.0), (plain(), 1e-4)] {
+        let (parser, mut cache) =
+            (Parser::load(&backend, BUNDLED, None).unwrap(), KvCache::default());
+        for left in ["We stayed at home,", "We stayed at home.\n\n"] {
+            let pair = |right: &str| {
+                let tokens = parser.reader().read(&format!("{left}{right}"), &[]).unwrap();
+                Pair { split: tokens.at([left.len()])[0], tokens, incremental: true }
+            };
+            let mut read = |glance: Glance| {
+                let mut glances = [glance];
+                let labels = parser.glance(&mut cache, &mut glances).unwrap().remove(0);
+                (glances[0].clone(), labels.unwrap_or_default())
+            };
+            let (start, _) = read(Glance::left_of(&pair(" if")));
+            let mut last = start.clone();
+            for right in
+                [" bec", " because", " because it snowed all day", " because it was", " but"]
+            {
+                let (glance, stepwise) = read(last.towards(&pair(right)).unwrap());
+                assert!(
+                    largest_gap(&stepwise, &read(start.towards(&pair(right)).unwrap()).1)
+                        <= tolerance
+                );
+                assert!(
+                    largest_gap(
+                        &stepwise,
+                        &parser.judge(&[&pair(right)]).unwrap()[0].probabilities
+                    ) < 1e-3
+                );
+                last = glance;
+            }
+        }
+    }
+}
+
+#[test]
+fn a_text_that_is_cut_by_the_slices_of_a_batch_keeps_its_tree() {
+    let parser = Parser::load(&fused(Precision::Int8).next().unwrap(), &TINY_PARSER, None).unwrap();
+    let text = |edus: usize| {
+        let mut tree = rhetor::rst::Tree::default();
+        (0..edus).for_each(|seed| tree.push_edu(" ", &prose(1, seed as u64)));
+        Text {
+            tokens: parser.reader().read(&tree.text, &[]).unwrap(),
+            text: tree.text,
+            given: Some(tree.edus),
+        }
+    };
+    assert_eq!(
+        parser.parse(vec![text(1020), text(9), text(3)]).unwrap()[1],
+        parser.parse(vec![text(9)]).unwrap()[0]
+    );
 }

@@ -7,59 +7,16 @@ use crate::support::*;
 #[test]
 fn the_default_models_complete_and_parse() {
     let server = Server::start(&[]);
-    let complete = |body: Value| server.post("/complete", &body).json();
-
-    let reply = complete(json!({"prompt": "We stayed at home,", "relation": "cause_ns"}));
+    let reply = server
+        .post("/complete", &json!({"prompt": "We stayed at home,", "relation": "cause_ns"}))
+        .json();
     let choice = &reply["choices"][0];
     assert_eq!(
         (&choice["relation"], &choice["parsed_as"], &choice["satisfied"]),
         (&json!("Cause_NS"), &json!("Cause_NS"), &json!(true))
     );
-    let text = choice["text"].as_str().unwrap();
-    assert!(text.starts_with(' ') && text.split_whitespace().count() > 2, "{text:?}");
     assert!(
         reply["usage"]["candidates_scored"].as_u64() > reply["usage"]["completion_tokens"].as_u64()
-    );
-    let verdict = server.post("/parse", &json!({"edus": ["We stayed at home,", text]})).json();
-    assert_eq!(verdict["nodes"][0]["probability"], choice["probability"]);
-    assert_eq!(
-        complete(json!({"prompt": "We stayed at home, ", "relation": "Cause_NS"}))["choices"][0]["text"],
-        text[1..]
-    );
-
-    // Together, alone or beside other callers, a relation gets the same choice.
-    let relations = ["contrast", "Cause_NS", "Elaboration_NS"];
-    let together = complete(json!({"prompt": "We stayed at home,", "relation": relations}));
-    assert_eq!(
-        (&together["choices"][0]["relation"], &together["choices"][1]),
-        (&json!("Contrast"), choice)
-    );
-    std::thread::scope(|scope| {
-        for (relation, expected) in relations.iter().zip(together["choices"].as_array().unwrap()) {
-            scope.spawn(move || assert_eq!(&complete(json!({"prompt": "We stayed at home,", "relation": relation}))["choices"][0], expected));
-        }
-    });
-
-    let unsteered = &complete(json!({"prompt": "We stayed at home,"}))["choices"][0];
-    assert!(
-        unsteered["relation"].is_null()
-            && unsteered["satisfied"].is_null()
-            && unsteered["text"] != text
-    );
-    for switch_off in
-        [json!({"alpha": 0}), json!({"top_k": 1}), json!({"top_p": 1e-6}), json!({"tau": 1000})]
-    {
-        let mut body =
-            json!({"prompt": "We stayed at home,", "relation": "Cause_NS", "strategy": "paper"});
-        body.as_object_mut().unwrap().extend(switch_off.as_object().unwrap().clone());
-        assert_eq!(complete(body)["choices"][0]["text"], unsteered["text"]);
-    }
-    let short = complete(
-        json!({"prompt": "We stayed at home,", "context": "A storm was coming.", "max_tokens": 2}),
-    );
-    assert_eq!(
-        (&short["choices"][0]["finish_reason"], &short["usage"]["prompt_tokens"]),
-        (&json!("length"), &json!(10))
     );
 
     let tree = server.post("/parse", &json!({"text": "We stayed in, because it snowed."})).json();
@@ -163,6 +120,14 @@ fn bad_input_gets_a_problem_that_names_the_field_and_the_mend() {
         (json!({"prompt": "a", "alpha": 1.5}), ["alpha:", "0 to 1"]),
         (json!({"prompt": "a", "max_tokens": 0}), ["max_tokens:", "1 to 128"]),
         (json!({"prompt": "a", "strategy": "beam"}), ["strategy:", "paper"]),
+        (json!({"prompt": "a", "n": 17, "stream": true}), ["n:", "1 to 16"]),
+        (json!({"prompt": "a", "n": 2, "strategy": "paper"}), ["n:", "another strategy"]),
+        (json!({"prompt": "a", "n": 16, "relation": vec!["joint"; 5]}), ["relation:", "1 to 4"]),
+        (json!({"prompt": "a", "temperature": 3}), ["temperature:", "0 to 2"]),
+        (
+            json!({"prompt": "a", "temperature": 1, "strategy": "search"}),
+            ["temperature:", "sample"],
+        ),
         (json!({"prompt": "a", "relation": 7}), ["relation:", "name"]),
         (json!({"prompt": "a", "relation": []}), ["relation:", "leave it out"]),
         (
@@ -185,7 +150,33 @@ fn bad_input_gets_a_problem_that_names_the_field_and_the_mend() {
         (json!({"texts": [""]}), ["texts[0]:", "empty"]),
         (json!({"text": "a", "format": "pdf"}), ["format:", "rs3"]),
     ];
-    for (path, cases) in [("/complete", &completions[..]), ("/parse", &parses[..])] {
+    let joint =
+        |left: &Value, right: &Value| json!({"relation": "joint", "left": left, "right": right});
+    let (open, chain) =
+        (json!({}), |depth| (0..depth).fold(json!({}), |plan, _| joint(&json!({}), &plan)));
+    let plans = [
+        (json!({"plan": {"relation": "joint", "left": {}}}), ["plan:", "left and right"]),
+        (
+            json!({"plan": joint(&open, &json!({"text": " "}))}),
+            ["plan.right.text:", "leave it out"],
+        ),
+        (
+            json!({"plan": joint(&json!({"relation": "x", "left": {}, "right": {}}), &open)}),
+            ["plan.left.relation:", "unknown"],
+        ),
+        (json!({"plan": joint(&open, &json!({"txt": "a"}))}), ["plan.right.txt:", "text"]),
+        (json!({"plan": chain(17)}), ["plan:", "16 relations deep"]),
+        (json!({"plan": chain(200)}), ["too deeply", "plan"]),
+        (
+            json!({"plan": (0..6).fold(open.clone(), |plan, _| joint(&plan, &plan))}),
+            ["plan:", "32 leaves"],
+        ),
+        (json!({"plan": chain(9), "max_tokens": 128}), ["plan:", "lower max_tokens"]),
+        (json!({"plan": {"text": "a ".repeat(30)}}), ["plan:", "shorten them to 20"]),
+    ];
+    for (path, cases) in
+        [("/complete", &completions[..]), ("/parse", &parses[..]), ("/compose", &plans[..])]
+    {
         cases.iter().for_each(|(body, words)| check(path, body.to_string().as_bytes(), 422, words));
         for body in [&b"{\"text"[..], b"", b"[\"a\"]", b"{\"text\": \"\xff\"}"] {
             check(path, body, 400, &["body:", "send"]);
@@ -203,23 +194,4 @@ fn bad_input_gets_a_problem_that_names_the_field_and_the_mend() {
             .json()["choices"][0]["text"]
             .is_string()
     );
-}
-
-#[test]
-fn a_full_queue_refuses_and_a_caller_who_leaves_frees_its_place() {
-    let server = Server::start(&["--model=none", "--max-requests=1"]);
-    let short = || server.post("/parse", &json!({"text": "Hello"}));
-    let eventually = |status| {
-        (0..500)
-            .map(|_| short())
-            .inspect(|_| std::thread::sleep(std::time::Duration::from_millis(10)))
-            .find(|reply| reply.status == status)
-    };
-    let long = server.open("POST /parse", "text/plain", prose(15_000, 1).as_bytes());
-    std::thread::sleep(std::time::Duration::from_millis(300));
-    assert!(eventually(429).expect("the queue never filled").head.contains("retry-after: 1"));
-    assert_eq!(server.get("/health/ready").status, 200);
-    drop(long);
-    assert!(eventually(200).is_some(), "the abandoned parse kept its place");
-    assert!(server.post("/complete", &json!({"prompt": "a"})).body.contains("--model"));
 }

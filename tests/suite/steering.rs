@@ -1,207 +1,205 @@
-//! The `paper` strategy on made-up scores, against the method done the slow way.
+//! The strategies and composition, on the default models through HTTP.
 
-use std::cell::Cell;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, Weak};
 
-use anyhow::Result;
-use futures::executor::block_on;
-use rand::prelude::*;
-use rhetor::steer::paper::{Paper, Settings};
-use rhetor::steer::{Boundary, FinishReason, Judgement, Lead, Scorer, Target};
+use serde_json::{Value, json};
 
-use crate::support::seeded;
+use crate::support::*;
 
-const WORDS: [&str; 12] =
-    ["", " a", " big", " cat", " ran", " so", " but", "s", ",", ".", " x\n", " |"];
-const LABELS: usize = 4;
+const PROMPT: &str = "We stayed at home,";
 
-/// Scores that are a seeded function of the text. An EDU starts at each `|`.
-struct World {
-    seed: u64,
-    judged: Cell<usize>,
+/// One server for the tests that run together, which stops with the last of them.
+fn server() -> Arc<Server> {
+    static SHARED: Mutex<Weak<Server>> = Mutex::new(Weak::new());
+    let mut shared = SHARED.lock().unwrap();
+    let server = shared.upgrade().unwrap_or_else(|| Arc::new(Server::start(&[])));
+    *shared = Arc::downgrade(&server);
+    server
 }
 
-impl World {
-    fn draws(&self, key: impl Hash, count: usize) -> Vec<f32> {
-        let mut hasher = DefaultHasher::new();
-        (self.seed, key).hash(&mut hasher);
-        let mut random = seeded(hasher.finish());
-        (0..count).map(|_| random.random_range(0.0..5.0)).collect()
-    }
-
-    fn judgement(&self, text: &str) -> Option<Judgement> {
-        let boundary =
-            |(at, _)| Boundary { tokens_in: text[..at].split_whitespace().count(), bytes_in: at };
-        let probabilities = softmax(&self.draws(text, LABELS));
-        (!text.is_empty()).then(|| Judgement {
-            probabilities,
-            boundaries: text.match_indices('|').map(boundary).collect(),
-        })
-    }
+/// The choices for `fields`, with [`PROMPT`] unless they have their own.
+fn choices(server: &Server, mut fields: Value) -> Vec<Value> {
+    fields.as_object_mut().unwrap().entry("prompt").or_insert(PROMPT.into());
+    serde_json::from_value(server.post("/complete", &fields).json()["choices"].take()).unwrap()
 }
 
-fn softmax(logits: &[f32]) -> Vec<f32> {
-    let total: f32 = logits.iter().map(|logit| logit.exp()).sum();
-    logits.iter().map(|logit| logit.exp() / total).collect()
+fn text(choice: &Value) -> &str {
+    choice["text"].as_str().unwrap()
 }
 
-impl Scorer for World {
-    type Prefix = Vec<u32>;
-
-    async fn read(&self, prefix: Vec<u32>, tokens: &[u32]) -> Result<(Vec<u32>, Vec<f32>)> {
-        let prefix = [&prefix, tokens].concat();
-        Ok((prefix.clone(), self.draws(prefix, WORDS.len())))
-    }
-
-    async fn judge(&self, texts: &[&str]) -> Result<Vec<Option<Judgement>>> {
-        self.judged.set(self.judged.get() + texts.len());
-        Ok(texts.iter().map(|text| self.judgement(text)).collect())
-    }
-
-    async fn prompt_edus(&self) -> Result<usize> {
-        Ok(1)
-    }
-
-    fn decode(&self, tokens: &[u32]) -> Result<String> {
-        Ok(tokens.iter().map(|&token| WORDS[token as usize]).collect())
-    }
-
-    fn ends_sequence(&self, token: u32) -> bool {
-        token == 0
-    }
-
-    fn free_batch(&self) -> usize {
-        1
-    }
-}
-
-/// The paper's own formula: `P^(1 - alpha) · softmax(s / tau)^alpha` over the whole nucleus.
-/// Returns the text, why it ended, and how many candidates it took.
-fn slowly(
-    world: &World,
-    settings: Settings,
-    target: Option<&Target>,
-) -> (String, FinishReason, usize) {
-    let (mut read, mut text, mut judged) = (vec![99_u32], String::new(), 0);
-    loop {
-        let odds = softmax(&world.draws(&read, WORDS.len()));
-        let mut tokens: Vec<usize> =
-            (0..WORDS.len()).filter(|&token| !WORDS[token].contains('\n')).collect();
-        tokens.retain(|&token| !(text.is_empty() && WORDS[token] == "s"));
-        tokens.sort_by(|&left, &right| odds[right].total_cmp(&odds[left]));
-        tokens.truncate(settings.top_k);
-        let reaches = |count: &usize| {
-            tokens[..*count].iter().map(|&token| odds[token]).sum::<f32>() >= settings.top_p
-        };
-        tokens.truncate((1..tokens.len()).find(reaches).unwrap_or(tokens.len()));
-        judged += tokens.len();
-        let belief = |token: &usize| {
-            let judgement = world.judgement(&format!("{text}{}", WORDS[*token]));
-            target.zip(judgement).map_or(0.0, |(target, judgement)| target.probability(&judgement))
-                / settings.tau
-        };
-        let beliefs = softmax(&tokens.iter().map(belief).collect::<Vec<_>>());
-        let score = |at: usize| {
-            odds[tokens[at]].powf(1.0 - settings.alpha) * beliefs[at].powf(settings.alpha)
-        };
-        let token = tokens[(0..tokens.len())
-            .rev()
-            .max_by(|&left, &right| score(left).total_cmp(&score(right)))
-            .unwrap()];
-        read.push(token as u32);
-        text += WORDS[token];
-        let reason = if token == 0 {
-            FinishReason::Eos
-        } else if text.matches('|').count() > 1 {
-            let cut =
-                text.match_indices('|').find(|(at, _)| text[..*at].split_whitespace().count() >= 2);
-            text.truncate(cut.map_or(text.len(), |(at, _)| at));
-            FinishReason::Edu
-        } else if WORDS[token] == "." && text.len() >= 6 {
-            FinishReason::Sentence
-        } else if read.len() > settings.max_tokens {
-            FinishReason::Length
-        } else {
-            continue;
-        };
-        return (text.trim_end().to_owned(), reason, judged);
-    }
+/// What `/parse` makes of two texts as two EDUs.
+fn verdict(server: &Server, left: &str, right: &str) -> Value {
+    server.post("/parse", &json!({"edus": [left, right]})).json()["nodes"][0].take()
 }
 
 #[test]
-fn sharing_and_pruning_change_no_choice() {
-    let targets = [
-        Some(Target(vec![0])),
-        None,
-        Some(Target(vec![1, 2])),
-        Some(Target(vec![3])),
-        Some(Target(vec![0])),
-    ];
-    let (mut reasons, mut fast_work, mut slow_work) = (Vec::new(), 0, 0);
-    for seed in 0..300 {
-        let (world, mut random) = (World { seed, judged: Cell::new(0) }, seeded(seed));
-        let settings = Settings {
-            top_p: random.random_range(0.3..1.0),
-            top_k: random.random_range(1..12),
-            tau: random.random_range(0.05..1.0),
-            alpha: *[0.0, 0.3, 0.7, 0.95].choose(&mut random).unwrap(),
-            max_tokens: random.random_range(1..15),
-        };
-        let paper = Paper {
-            scorer: &world,
-            settings,
-            lead: &Lead::new("", "It rained,"),
-            lead_tokens: &[99],
-            targets: &targets,
-        };
-        for (completion, target) in block_on(paper.complete()).unwrap().iter().zip(&targets) {
-            let (text, reason, judged) = slowly(&world, settings, target.as_ref());
-            assert_eq!(
-                (&completion.text, completion.finish_reason),
-                (&text, reason),
-                "seed {seed}"
+fn search_finishes_a_sentence_that_parse_agrees_with_after_any_kind_of_prompt() {
+    let server = server();
+    for (earlier, last) in [
+        ("", PROMPT),
+        ("", "We stayed at home"),
+        ("", "We stayed at home."),
+        (
+            "The trip was long planned. Dr. Lee had paid for it.\n\nThen the snow came. ",
+            "Mr. Lee stayed at home,",
+        ),
+    ] {
+        let prompt = format!("{earlier}{last}");
+        for choice in
+            choices(&server, json!({"prompt": prompt, "relation": ["Contrast_NN", "Cause_NS"]}))
+        {
+            assert!(
+                choice["satisfied"] == true && choice["finish_reason"] == "sentence",
+                "{choice}"
             );
-            assert_eq!(
-                completion.judgement.as_ref().map(|own| &own.probabilities),
-                world.judgement(&text).map(|own| own.probabilities).as_ref()
+            assert!(
+                text(&choice).ends_with(['.', '!', '?']) && text(&choice).split(' ').count() > 3
             );
-            reasons.push(reason);
-            slow_work += judged;
+            let node = verdict(&server, last, text(&choice));
+            assert_eq!(
+                (&node["relation"], &node["probability"]),
+                (&choice["relation"], &choice["probability"])
+            );
         }
-        fast_work += world.judged.get();
     }
-    assert!(
-        [FinishReason::Eos, FinishReason::Edu, FinishReason::Sentence, FinishReason::Length]
-            .iter()
-            .all(|reason| reasons.contains(reason))
-    );
-    assert!(2 * fast_work < slow_work, "{fast_work} against {slow_work}");
-}
-
-#[test]
-fn after_a_closing_space_a_completion_opens_with_a_word() {
-    let settings = Settings { top_p: 0.9, top_k: 12, tau: 0.1, alpha: 0.7, max_tokens: 1 };
-    let openings = |prompt| -> Vec<String> {
-        let opening = |seed| {
-            let (scorer, lead) = (&World { seed, judged: Cell::new(0) }, &Lead::new("", prompt));
-            block_on(
-                Paper { scorer, settings, lead, lead_tokens: &[99], targets: &[None] }.complete(),
-            )
-            .unwrap()
-            .remove(0)
-            .text
-        };
-        (0..60).map(opening).collect()
+    let after = |prompt| {
+        text(&choices(&server, json!({"prompt": prompt, "relation": "cause"}))[0]).to_owned()
     };
-    assert!(openings("It rained").contains(&",".to_owned()));
-    assert!(openings("It rained ").iter().all(|text| text.is_empty() || text.starts_with(' ')));
+    assert_eq!(after("We stayed at home, "), after(PROMPT)[1..]);
+    assert!(after("We stayed at home.\n\n").starts_with(char::is_uppercase));
 }
 
 #[test]
-fn context_is_joined_with_the_space_that_it_needs() {
-    let join_context = |context, prompt| Lead::new(context, prompt).text;
-    assert_eq!(join_context("It was late.", "We left, "), "It was late. We left,");
-    assert_eq!(join_context("Title\n", "We left,"), "Title\nWe left,");
-    assert_eq!(join_context("He said: \"", "We left,"), "He said: \"We left,");
-    assert_eq!(join_context("下雨了。", "我们走了，"), "下雨了。我们走了，");
+fn a_choice_is_the_same_alone_in_a_list_and_beside_other_callers() {
+    let (server, relations) = (server(), ["contrast", "Cause_NS", "Elaboration_NS"]);
+    for strategy in ["search", "sample", "paper"] {
+        let ask = |relation: Value| {
+            choices(&server, json!({"relation": relation, "strategy": strategy, "seed": 5}))
+        };
+        let together = ask(json!(relations));
+        assert_eq!(together[0]["relation"], "Contrast");
+        std::thread::scope(|scope| {
+            scope.spawn(|| server.post("/parse", &json!({"text": prose(40, 1)})).json());
+            for (relation, expected) in relations.iter().zip(&together) {
+                scope.spawn(move || assert_eq!(&ask(json!(relation))[0], expected));
+            }
+        });
+    }
+}
+
+#[test]
+fn paper_is_unsteered_once_any_setting_silences_the_parser() {
+    let server = server();
+    let unsteered = choices(&server, json!({"strategy": "paper"})).remove(0);
+    assert!(unsteered["relation"].is_null() && unsteered["satisfied"].is_null());
+    let steered = json!({"relation": "Cause_NS", "strategy": "paper"});
+    assert_ne!(choices(&server, steered.clone())[0]["text"], unsteered["text"]);
+    for (field, value) in
+        [("alpha", json!(0)), ("top_k", json!(1)), ("top_p", json!(1e-6)), ("tau", json!(1000))]
+    {
+        let mut fields = steered.clone();
+        fields[field] = value;
+        assert_eq!(choices(&server, fields)[0]["text"], unsteered["text"]);
+    }
+    let short = json!({"prompt": PROMPT, "context": "A storm was coming.", "max_tokens": 2});
+    let short = server.post("/complete", &short).json();
+    assert!(
+        short["choices"][0]["finish_reason"] == "length" && short["usage"]["prompt_tokens"] == 10
+    );
+}
+
+#[test]
+fn several_choices_differ_and_a_seed_repeats_them() {
+    let server = server();
+    let fields =
+        json!({"prompt": PROMPT, "relation": ["contrast", "cause"], "n": 3, "temperature": 0.9});
+    let mut first = server.post("/complete", &fields).json();
+    let seeded = |seed: u64| {
+        let mut fields = fields.clone();
+        fields["seed"] = seed.into();
+        choices(&server, fields)
+    };
+    assert_eq!(Value::from(seeded(first["seed"].as_u64().unwrap())), first["choices"].take());
+    let (sampled, searched) = (seeded(1), choices(&server, json!({"relation": "cause", "n": 3})));
+    assert!(
+        sampled
+            .iter()
+            .map(|choice| &choice["relation"])
+            .eq([["Contrast"; 3], ["Cause"; 3]].as_flattened())
+    );
+    for choices in [sampled, searched] {
+        assert_eq!(choices.iter().map(text).collect::<HashSet<_>>().len(), choices.len());
+        assert!(choices.iter().all(|choice| choice["satisfied"] == true), "{choices:?}");
+    }
+}
+
+#[test]
+fn a_stream_and_a_trace_both_add_up_to_the_answer() {
+    let server = server();
+    for strategy in ["search", "paper"] {
+        let mut fields =
+            json!({"prompt": PROMPT, "relation": ["contrast", "joint"], "strategy": strategy});
+        let plain = choices(&server, fields.clone());
+        (fields["stream"], fields["trace"]) = (true.into(), true.into());
+        let reply = server.post("/complete", &fields);
+        let [("delta", first), ("delta", second), ("done", done)] = &reply.events()[..] else {
+            panic!("{}", reply.body)
+        };
+        assert_ne!(first["index"], second["index"]);
+        for delta in [first, second] {
+            let index = delta["index"].as_u64().unwrap() as usize;
+            assert_eq!(
+                (text(delta), text(&done["choices"][index])),
+                (text(&plain[index]), text(delta))
+            );
+            let steps = done["choices"][index]["trace"].as_array().unwrap();
+            let chosen = |step: &Value| {
+                text(&step["candidates"][step["chosen"].as_u64().unwrap() as usize]).to_owned()
+            };
+            assert!(steps.iter().map(chosen).collect::<String>().starts_with(text(delta)));
+            let rival = &steps[0]["candidates"][1];
+            assert!(rival["log_probability"].as_f64() < Some(0.0) && rival["probability"].is_f64());
+        }
+    }
+}
+
+#[test]
+fn a_passage_keeps_its_given_leaves_and_reports_what_parse_finds_at_each_node() {
+    let server = server();
+    let plan = json!({"relation": "Contrast_NN",
+        "left": {"relation": "Cause_NS", "left": {"text": "The café stayed shut,"}, "right": {}},
+        "right": {"relation": "Condition_SN", "left": {}, "right": {"text": "we will eat there tomorrow."}}});
+    let passage = server.post("/compose", &json!({"plan": plan})).json();
+    let (characters, edus): (Vec<char>, _) =
+        (text(&passage).chars().collect(), passage["edus"].as_array().unwrap());
+    let at = |value: &Value| value.as_u64().unwrap() as usize;
+    let slice = |first: &Value, last: &Value| {
+        String::from_iter(&characters[at(&first["start"])..at(&last["end"])])
+    };
+    assert_eq!(edus.iter().map(text).collect::<Vec<_>>().join(" "), text(&passage));
+    assert!(edus.iter().all(|edu| slice(edu, edu) == text(edu)));
+    assert_eq!(
+        (text(&edus[0]), text(&edus[3])),
+        ("The café stayed shut,", "we will eat there tomorrow.")
+    );
+    let nodes = passage["nodes"].as_array().unwrap();
+    assert!(nodes.iter().map(|node| &node["relation"]).eq(&[
+        "Contrast_NN",
+        "Cause_NS",
+        "Condition_SN"
+    ]));
+    for node in nodes {
+        let [left, right] = ["left", "right"]
+            .map(|side| slice(&edus[at(&node[side][0])], &edus[at(&node[side][1])]));
+        assert_eq!(verdict(&server, &left, &right)["relation"], node["parsed_as"]);
+        assert_eq!(node["satisfied"], node["parsed_as"] == node["relation"]);
+    }
+    assert!(nodes[1]["satisfied"] == true && nodes[2]["satisfied"] == true, "{passage}");
+
+    let impossible = json!({"relation": "Condition_NS", "left": {"text": PROMPT}, "right": {"text": "because it snowed."}});
+    let file = write(&scratch("plan"), "plan.json", format!("\u{feff}{impossible}\r\n"));
+    let output = rhetor(&["compose", &file, "--model", &TINY_MODEL]).output().unwrap();
+    assert_eq!(output.stdout, b"We stayed at home, because it snowed.\n");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("as Cause_NS, not Condition_NS"));
 }

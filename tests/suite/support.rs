@@ -5,6 +5,8 @@ use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::LazyLock;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use candle_core::{DType, Device, Tensor};
 use candle_nn::{VarBuilder, VarMap};
@@ -86,8 +88,8 @@ pub fn fails(command: &mut Command, words: &[&str]) -> String {
 
 pub struct Server {
     process: Child,
-    address: String,
-    log: BufReader<std::process::ChildStderr>,
+    pub address: String,
+    log: Option<JoinHandle<String>>,
 }
 
 pub struct Reply {
@@ -98,6 +100,27 @@ pub struct Reply {
 }
 
 impl Reply {
+    pub fn read(mut stream: TcpStream) -> Self {
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).unwrap();
+        let (head, body) = answer.split_once("\r\n\r\n").unwrap();
+        Self {
+            status: head[9..12].parse().unwrap(),
+            head: head.to_lowercase(),
+            body: body.to_owned(),
+        }
+    }
+
+    /// Each server-sent event's name and data.
+    pub fn events(&self) -> Vec<(&str, Value)> {
+        assert!(self.head.contains("text/event-stream"), "{}", self.body);
+        let events = self
+            .body
+            .split("\n\n")
+            .filter_map(|event| event.strip_prefix("event: ")?.split_once("\ndata: "));
+        events.map(|(name, data)| (name, serde_json::from_str(data).unwrap())).collect()
+    }
+
     #[track_caller]
     pub fn json(&self) -> Value {
         assert_eq!(self.status, 200, "{}", self.body);
@@ -107,19 +130,27 @@ impl Reply {
 
 impl Server {
     pub fn start(flags: &[&str]) -> Self {
-        let mut process =
-            rhetor(&["serve", "--port=0"]).args(flags).stderr(Stdio::piped()).spawn().unwrap();
-        let log = BufReader::new(process.stderr.take().unwrap());
+        Self::until("ready in", rhetor(&["serve", "--port=0"]).args(flags))
+    }
+
+    /// Runs `command` up to the log line with `words` and its address.
+    pub fn until(words: &str, command: &mut Command) -> Self {
+        let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
+        let mut log = BufReader::new(process.stderr.take().unwrap());
         let (mut server, mut lines) =
-            (Self { process, address: String::new(), log }, String::new());
-        while !lines.contains("ready in") {
-            assert!(server.log.read_line(&mut lines).unwrap() > 0, "{lines}");
+            (Self { process, address: String::new(), log: None }, String::new());
+        while !lines.contains(words) {
+            assert!(log.read_line(&mut lines).unwrap() > 0, "{lines}");
         }
-        lines.rsplit("http://").next().unwrap().trim().clone_into(&mut server.address);
+        let url = lines.rsplit("http://").next().unwrap();
+        server.address =
+            url.chars().take_while(|c| c.is_ascii_digit() || ".:".contains(*c)).collect();
+        server.log =
+            Some(std::thread::spawn(move || lines + &std::io::read_to_string(log).unwrap()));
         server
     }
 
-    /// `line` is a method and a path.
+    /// `line` is a method and a path. Further header lines may follow the content's `kind`.
     pub fn open(&self, line: &str, kind: &str, body: &[u8]) -> TcpStream {
         let mut stream = TcpStream::connect(&self.address).unwrap();
         write!(
@@ -133,14 +164,7 @@ impl Server {
     }
 
     pub fn send(&self, line: &str, kind: &str, body: &[u8]) -> Reply {
-        let mut answer = String::new();
-        self.open(line, kind, body).read_to_string(&mut answer).unwrap();
-        let (head, body) = answer.split_once("\r\n\r\n").unwrap();
-        Reply {
-            status: head[9..12].parse().unwrap(),
-            head: head.to_lowercase(),
-            body: body.to_owned(),
-        }
+        Reply::read(self.open(line, kind, body))
     }
 
     pub fn get(&self, path: &str) -> Reply {
@@ -151,10 +175,24 @@ impl Server {
         self.send(&format!("POST {path}"), "application/json", body.to_string().as_bytes())
     }
 
-    /// Returns the rest of its log.
+    pub fn terminate(&self) {
+        succeeds(Command::new("sh").args(["-c", &format!("kill {}", self.process.id())]));
+    }
+
+    /// Stops it as an operator would, and returns its log.
     pub fn stop(mut self) -> String {
-        self.process.kill().unwrap();
-        std::io::read_to_string(&mut self.log).unwrap()
+        self.terminate();
+        assert!(self.process.wait().unwrap().success());
+        self.log.take().unwrap().join().unwrap()
+    }
+}
+
+#[track_caller]
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < Duration::from_secs(30), "it never came to hold");
+        std::thread::sleep(Duration::from_millis(10));
     }
 }
 

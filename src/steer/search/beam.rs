@@ -24,6 +24,8 @@ pub struct Effort {
     pub weight: f32,
     /// The candidates in a step, as a multiple of the usual.
     pub reach: usize,
+    /// The lines that go on from each of the opening steps.
+    pub width: usize,
     /// Whether the full view guides, at a cost that grows with the prompt.
     pub careful: bool,
     /// The probability at which a text that holds is taken without looking further.
@@ -89,11 +91,15 @@ impl<S: Scorer> Beam<'_, S> {
                 } else {
                     let doubted = line.belief < 0.0 || line.stage == Stage::Closing;
                     let count = if doubted {
-                        self.budget(step + 1) / 2
+                        knob("DOUBTED", 16.0) as usize
                     } else {
                         knob("CHILDREN", 6.0) as usize
                     };
                     let mut children = self.page.children(&line, prefix, &next, count.max(6))?;
+                    let top = children.first().map_or(0.0, |child| child.weighed.log_probability);
+                    children.retain(|child| {
+                        child.weighed.log_probability >= top.min(knob("FLOOR", -6.0))
+                    });
                     children.iter_mut().for_each(|child| child.parent = parent);
                     self.credit(&mut children, false);
                     candidates.extend(children);
@@ -150,6 +156,15 @@ impl<S: Scorer> Beam<'_, S> {
         line.fluency - line.echo + self.weight(step) * line.belief
     }
 
+    fn width(&self, step: usize) -> usize {
+        let width = if step < knob("OPENING", 3.0) as usize {
+            self.effort.width
+        } else {
+            knob("WIDTH", WIDTH as f32) as usize
+        };
+        if self.sampler.is_some() { width.div_ceil(2) } else { width }
+    }
+
     /// The most candidates that the parser is asked about in a step.
     fn budget(&self, step: usize) -> usize {
         let usual = match step {
@@ -170,10 +185,7 @@ impl<S: Scorer> Beam<'_, S> {
             hope(line) + self.weight(step) * (line.belief + knob("LEAP", 2.0)).min(0.0)
         };
         waiting.sort_by(|a, b| bound(a).total_cmp(&bound(b)));
-        let (width, margin) = (
-            if self.sampler.is_some() { 2 } else { knob("WIDTH", WIDTH as f32) as usize },
-            knob("MARGIN", 4.0),
-        );
+        let (width, margin) = (self.width(step), knob("MARGIN", 4.0) * self.effort.weight.max(1.0));
         let mut judged: Vec<Line<S>> = Vec::new();
         let to_beat = |judged: &[Line<S>]| {
             let score =
@@ -203,7 +215,12 @@ impl<S: Scorer> Beam<'_, S> {
         let (open, mut marked) = (judged.len(), marked);
         marked.sort_by(|a, b| self.score(b, step).total_cmp(&self.score(a, step)));
         judged.extend(marked);
-        let places = (0..open.min(width)).chain((open..judged.len()).take(2));
+        let siblings = |place: usize| {
+            judged[..place].iter().filter(|line| line.parent == judged[place].parent).count()
+        };
+        let varied = (0..open)
+            .filter(|&place| step == 0 || siblings(place) < knob("SIBLINGS", 3.0) as usize);
+        let places = varied.take(width).chain((open..judged.len()).take(2));
         let kept = places.filter(|&place| self.score(&judged[place], step) >= best - margin);
         Ok(kept.map(|place| self.keep(&judged, place)).collect())
     }
@@ -272,7 +289,8 @@ impl<S: Scorer> Beam<'_, S> {
             line.belief += belief(probability) - f32::from(!is_one_unit);
         }
         let (opening, tokens) = (line.tokens[0], line.tokens.len());
-        let score = line.fluency - line.echo + knob("FINAL", 5.0) * line.belief;
+        let score = line.fluency - line.echo
+            + if misses == 0 { knob("FINAL", 5.0) } else { 1.0 } * line.belief;
         if knob("DEBUG", 0.0) > 0.0 {
             eprintln!(
                 "  w{} {:?} miss {misses} sure {is_sure} flu {:.1} echo {:.1} p {:.2}",

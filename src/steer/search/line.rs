@@ -180,8 +180,9 @@ impl<'a, S: Scorer> Page<'a, S> {
         let (enclosures, marks) = (self.enclosures.after(text), leading_marks(text));
         let well_opened = text[..marks].chars().count() <= 1
             && text[..marks].chars().all(|c| self.shape.opens_with.admit(c));
-        let is_clean = !added.contains(|c: char| MARKUP.contains(c) || c.is_control())
-            && !text.contains("..")
+        let is_clean = !added.contains(|c: char| {
+            MARKUP.contains(c) || c.is_control() || (c.is_whitespace() && c != ' ')
+        }) && !text.contains("..")
             && !enclosures.has_stray;
         let closes = parent.stage != Stage::Closing
             || enclosures.depth() < self.enclosures.after(&parent.text).depth();

@@ -27,9 +27,10 @@ pub fn knob(name: &str, default: f32) -> f32 {
     ALL.iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v)
 }
 
-const WIDEST_REACH: usize = 3;
+const WIDEST_REACH: usize = 6;
 /// When nothing else has finished, the language model writes alone.
-const LAST_RESORT: Effort = Effort { weight: 0.0, reach: 1, careful: false, sure: 0.0 };
+const LAST_RESORT: Effort =
+    Effort { weight: 0.0, reach: 1, width: WIDTH, careful: false, sure: 0.0 };
 
 /// What makes one sampled text differ from another.
 #[derive(Clone, Copy)]
@@ -99,10 +100,34 @@ impl<'a, S: Scorer> Search<'a, S> {
             Sampler { temperature, random }
         });
         let rounds = [
-            Effort { weight: 1.0, reach: 1, careful: false, sure: knob("SURE", 0.5) },
-            Effort { weight: knob("W2", 1.5), reach: 2, careful: false, sure: knob("SURE2", 0.4) },
-            Effort { weight: knob("W3", 2.0), reach: 2, careful: true, sure: 0.0 },
-            Effort { weight: knob("W4", 3.0), reach: WIDEST_REACH, careful: true, sure: 0.0 },
+            Effort {
+                weight: 1.0,
+                reach: 1,
+                width: knob("B1", 4.0) as usize,
+                careful: false,
+                sure: knob("SURE", 0.5),
+            },
+            Effort {
+                weight: knob("W2", 1.5),
+                reach: knob("R2", 3.0) as usize,
+                width: knob("B2", 12.0) as usize,
+                careful: false,
+                sure: knob("SURE2", 0.4),
+            },
+            Effort {
+                weight: knob("W3", 2.0),
+                reach: knob("R3", 3.0) as usize,
+                width: knob("B3", 12.0) as usize,
+                careful: knob("C3", 1.0) > 0.0,
+                sure: 0.0,
+            },
+            Effort {
+                weight: knob("W4", 3.0),
+                reach: knob("R4", 6.0) as usize,
+                width: knob("B4", 24.0) as usize,
+                careful: true,
+                sure: 0.0,
+            },
         ];
         let rounds = if demands.is_empty() { &[] } else { &rounds[..knob("ROUNDS", 4.0) as usize] };
         let is_finished = |text: &Verified| text.completion.finish_reason == FinishReason::Sentence;

@@ -1,11 +1,25 @@
 import json
 import random
 import subprocess
+import time
 
 import pytest
 import torch
 from service import BINARY, ROOT
 from transformers import AutoTokenizer, XLMRobertaConfig, XLMRobertaModel
+
+SMALL_MODEL = "--model=HuggingFaceTB/SmolLM2-135M"
+
+
+def eventually(attempt, seconds=60):
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return attempt()
+        except (AssertionError, OSError, RuntimeError):
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
 
 
 def rhetor(*arguments, text=None):

@@ -1,0 +1,182 @@
+//! The `search` strategy in a made-up world, whose language model knows a few sentences and whose
+//! parser goes by their first word.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use futures::executor::block_on;
+use rhetor::steer::search::{Demand, Place, Search, Shape};
+use rhetor::steer::sentence::{last_sentence, looks_finished};
+use rhetor::steer::{
+    Boundary, Completion, FinishReason, Judgement, Lead, Question, Scorer, Settings, Target,
+};
+
+const SETTINGS: Settings =
+    Settings { top_p: 0.75, top_k: 100, tau: 0.1, alpha: 0.7, max_tokens: 30, trace: false };
+
+struct World {
+    /// Each continuation, with `|` between its tokens, and its weight.
+    sentences: Vec<(Vec<u32>, f32)>,
+    vocabulary: Vec<&'static str>,
+}
+
+impl World {
+    fn new(sentences: &[(&'static str, f32)]) -> Self {
+        let mut vocabulary: Vec<&str> =
+            sentences.iter().flat_map(|(text, _)| text.split('|')).collect();
+        vocabulary.sort_unstable();
+        vocabulary.dedup();
+        let id = |piece| vocabulary.binary_search(&piece).unwrap() as u32;
+        let sentences =
+            sentences.iter().map(|(text, weight)| (text.split('|').map(id).collect(), *weight));
+        Self { sentences: sentences.collect(), vocabulary }
+    }
+
+    /// Label 1 is a condition. The rough view also takes "as" for one.
+    fn judgement(
+        &self,
+        Question { text, cut, .. }: &Question,
+        is_rough: bool,
+    ) -> Option<Judgement> {
+        let first = text[*cut..].split_whitespace().next()?;
+        let share = if first == "if" || (is_rough && first == "as") { 0.95 } else { 0.02 };
+        let boundaries = vec![Boundary { tokens_in: 0, byte: cut + 1 }];
+        Some(Judgement { probabilities: vec![1.0 - share, share], boundaries })
+    }
+
+    fn find(&self, prompt: &str, label: Option<usize>) -> Completion {
+        let (lead, target) = (Lead::new("", prompt), label.map(|label| Target(vec![label])));
+        let demands = Vec::from_iter(target.iter().map(|target| Demand {
+            target,
+            before: prompt,
+            place: Place::Right,
+        }));
+        let search = block_on(Search::new(self, SETTINGS, &lead, Shape::SENTENCE)).unwrap();
+        block_on(search.find(&demands, None, &[])).unwrap()
+    }
+}
+
+impl Scorer for World {
+    /// `None` before the prompt.
+    type Prefix = Option<Vec<u32>>;
+    type Memo = ();
+
+    async fn read(
+        &self,
+        prefix: &Self::Prefix,
+        tokens: &[u32],
+    ) -> Result<(Self::Prefix, Rc<[f32]>)> {
+        let read = prefix.as_ref().map_or(Vec::new(), |prefix| [prefix, tokens].concat());
+        let mut weights = vec![0.0; self.vocabulary.len()];
+        for (sentence, weight) in &self.sentences {
+            if let Some([next, ..]) = sentence.strip_prefix(&read[..]) {
+                weights[*next as usize] += weight;
+            }
+        }
+        let total = weights.iter().sum::<f32>().max(1e-9);
+        Ok((Some(read), weights.iter().map(|weight| (weight / total).ln()).collect()))
+    }
+
+    async fn judge(&self, questions: &[Question]) -> Result<Vec<Option<Judgement>>> {
+        Ok(questions.iter().map(|question| self.judgement(question, false)).collect())
+    }
+
+    async fn propose(&self, questions: &[(Question, &())]) -> Result<Vec<(Option<Judgement>, ())>> {
+        Ok(questions.iter().map(|(question, _)| (self.judgement(question, true), ())).collect())
+    }
+
+    async fn segment(&self, text: &str) -> Result<Option<Vec<usize>>> {
+        Ok(Some(text.match_indices("Then").map(|(at, _)| at).collect()))
+    }
+
+    fn encode(&self, _: &str) -> Result<Vec<u32>> {
+        Ok(vec![0])
+    }
+
+    fn decode(&self, tokens: &[u32]) -> Result<String> {
+        Ok(tokens.iter().map(|&token| self.vocabulary[token as usize]).collect())
+    }
+
+    fn ends_sequence(&self, _: u32) -> bool {
+        false
+    }
+
+    fn free_tokens(&self) -> usize {
+        1
+    }
+}
+
+#[test]
+fn an_unlikely_opening_is_found_after_one_that_fools_the_rough_view() {
+    let world = World::new(&[
+        (" and| they| ran| off|.|\n", 500.0),
+        (" as| they| ran| off|.|\n", 100.0),
+        (" if| they| ran| off|.|\n", 0.1),
+    ]);
+    assert_eq!(world.find("We left,", Some(1)).text, " if they ran off.");
+    assert_eq!(world.find("We left,", None).text, " and they ran off.");
+}
+
+#[test]
+fn a_relation_out_of_reach_still_gets_a_finished_sentence() {
+    let completion = World::new(&[(" and| they| ran| off|.|\n", 1.0)]).find("We left,", Some(1));
+    assert_eq!(
+        (&completion.text[..], completion.finish_reason),
+        (" and they ran off.", FinishReason::Sentence)
+    );
+}
+
+#[test]
+fn a_sentence_ends_where_a_reader_would_end_it() {
+    for (prompt, sentence, expected) in [
+        (
+            "We left,",
+            " if| you| saw| Dr|.| Lee| there|.| Then| we| ran|.|\n",
+            " if you saw Dr. Lee there.",
+        ),
+        ("We left,", " if| Dr|.| Lee| came|.|\n", " if Dr. Lee came."),
+        ("We left,", " if| it| cost| 3|.|5| euros|!|\n", " if it cost 3.5 euros!"),
+        ("We left,", " if| it| was| the| U|.|S|.| army|?|\n", " if it was the U.S. army?"),
+        ("We left,", " if| he| said| \"|go| now|.|\"| Then| we", " if he said \"go now.\""),
+        ("We left (in June,", " if| memory| serves| me|)|.|\n", " if memory serves me)."),
+        ("我们走了，", "因为|下雨|了|。|\n", "因为下雨了。"),
+    ] {
+        let completion = World::new(&[(sentence, 1.0)]).find(prompt, None);
+        assert_eq!(
+            (&completion.text[..], completion.finish_reason),
+            (expected, FinishReason::Sentence)
+        );
+        assert!(looks_finished(&format!("{prompt}{expected}")));
+    }
+}
+
+#[test]
+fn what_a_writer_would_reject_loses_however_likely_it_is() {
+    for fault in [
+        " if|.|\n",
+        " if| we| left| the| house|.|\n",
+        " if| it| is| so| it| is| so|.|\n",
+        " if| he| said| \"|go| now|.| Then|.|\n",
+        " if| he| said| so|)|.|\n",
+        " if| he| said| **|so|**|.|\n",
+    ] {
+        let world = World::new(&[(fault, 20.0), (" if| they| ran| off|.|\n", 1.0)]);
+        assert_eq!(world.find("We left the house,", Some(1)).text, " if they ran off.", "{fault}");
+    }
+}
+
+#[test]
+fn the_last_sentence_starts_where_the_segmenter_agrees() {
+    let world = World::new(&[]);
+    for (prompt, expected) in [
+        ("It rained. Then we saw Dr. Lee,", "Then we saw Dr. Lee,"),
+        (
+            "It rained. Then we stayed with the\r\nLees all day. ",
+            "Then we stayed with the\r\nLees all day. ",
+        ),
+        ("A title\n\nWe met Dr. Lee,", "We met Dr. Lee,"),
+        ("It rained. Then it stopped.\n\n", "Then it stopped.\n\n"),
+    ] {
+        assert_eq!(block_on(last_sentence(&world, prompt)).unwrap(), expected);
+    }
+}
