@@ -20,6 +20,9 @@ struct Class {
     /// Where its satellite comes first, the satellite's own words must show the relation.
     #[serde(default)]
     shown_by_satellite: bool,
+    /// Nuclearities that a completion seldom reaches.
+    #[serde(default)]
+    elusive: Vec<Nuclearity>,
     examples: HashMap<Nuclearity, [String; 2]>,
 }
 
@@ -48,9 +51,10 @@ pub struct Relation {
     pub class: String,
     /// Which side is the nucleus (N) and which the satellite (S).
     pub nuclearity: Nuclearity,
-    /// Whether a completion can bring it about after any prompt.
+    /// Whether a completion can usually bring it about. `/complete` also takes the others, except
+    /// Same-Unit and TextualOrganization.
     pub steerable: bool,
-    /// `/complete` takes it, but it holds only if the prompt shows it, as "If it rains," does.
+    /// It holds only if the prompt shows it, as "If it rains," does.
     pub needs_prompt: bool,
     /// Null for a class that is not one of the 18 usual ones.
     pub meaning: Option<String>,
@@ -65,7 +69,9 @@ pub fn describe(parser: &Config) -> Vec<Relation> {
         name: label.to_string(),
         class: label.class.clone(),
         nuclearity: label.nuclearity,
-        steerable: !is_structural(label) && !is_shown_on_left(label),
+        steerable: !is_structural(label)
+            && !is_shown_on_left(label)
+            && class(&label.class).is_none_or(|class| !class.elusive.contains(&label.nuclearity)),
         needs_prompt: is_shown_on_left(label),
         meaning: class(&label.class).map(|class| class.meaning.clone()),
         example: class(&label.class)

@@ -65,20 +65,17 @@ impl Ask for Glance {
 
 /// A resource that running requests share, so that memory has a bound however many there are.
 pub struct Budget {
-    size: u32,
+    /// No request is counted for more, so none can keep all others out.
+    most: usize,
+    /// A request for no more than this never waits.
+    trifle: usize,
     left: Semaphore,
 }
 
 impl Budget {
-    fn new(size: u32) -> Self {
-        Self { size, left: Semaphore::new(size as usize) }
-    }
-
-    /// Waits for `amount`. A request for more than there is runs alone, and a very small one never
-    /// waits behind a large one.
     pub async fn take(&self, amount: usize) -> Result<SemaphorePermit<'_>> {
-        let amount = amount.min(self.size as usize) as u32;
-        Ok(self.left.acquire_many(if amount <= self.size / 128 { 0 } else { amount }).await?)
+        let amount = if amount <= self.trifle { 0 } else { amount.min(self.most) };
+        Ok(self.left.acquire_many(amount as u32).await?)
     }
 }
 
@@ -99,12 +96,18 @@ pub struct Resident<'a> {
 impl<'a> Resident<'a> {
     pub fn new(models: &'a Models, limits: Limits) -> Self {
         let pass = models.parser.pass_tokens();
+        let (tokens, chars) =
+            ((CACHED_PER_PASS_TOKEN * pass).clamp(4096, 32_768), limits.max_text_chars as usize);
         Self {
             models,
             limits,
-            cache_tokens: Budget::new((CACHED_PER_PASS_TOKEN * pass).clamp(4096, 32_768) as u32),
+            cache_tokens: Budget { most: tokens / 3, trifle: 0, left: Semaphore::new(tokens) },
             // Room for short texts beside one of the greatest length.
-            text_chars: Budget::new(limits.max_text_chars + limits.max_text_chars / 4),
+            text_chars: Budget {
+                most: chars,
+                trifle: chars / 100,
+                left: Semaphore::new(chars + chars / 4),
+            },
             reads: Asks::new("language", pass),
             verdicts: Asks::new("parser", pass),
             glances: Asks::new("parser_incremental", pass),

@@ -82,7 +82,7 @@ impl Steering {
 impl Strategy {
     /// A request that gives a temperature and no strategy wants to sample.
     pub(super) fn unless_heated(self, temperature: Option<f32>) -> Self {
-        if temperature > Some(0.0) { Self::Sample } else { self }
+        if self == Self::Search && temperature > Some(0.0) { Self::Sample } else { self }
     }
 
     /// `None` unless it samples, at a temperature above zero.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use super::search::{Chance, Demand, Marks, Place, Search, Shape, knob, leading_marks};
+use super::search::{Chance, Demand, Marks, Place, Search, Shape, leading_marks};
 use super::sentence::is_pause;
 use super::spacing::gap;
 use super::{Judgement, Lead, Question, Scorer, Seam, Settings, Target};
@@ -48,7 +48,12 @@ impl<S: Scorer> Composer<'_, S> {
         let (mut tree, mut tokens) = (Tree::default(), 0);
         for (leaf, given) in self.plan.leaves.iter().enumerate() {
             match given {
-                Some(text) => tree.push_edu(gap(&tree.text, text), text),
+                Some(text) => {
+                    if leading_marks(text) > 0 {
+                        self.take_back_mark(&mut tree);
+                    }
+                    tree.push_edu(gap(&tree.text, text), text)
+                }
                 None => tokens += self.write_leaf(&mut tree, leaf).await?,
             }
         }
@@ -64,23 +69,21 @@ impl<S: Scorer> Composer<'_, S> {
     /// Returns the number of tokens written.
     async fn write_leaf(&self, tree: &mut Tree, leaf: usize) -> Result<usize> {
         // The mark between two open leaves is chosen with the second's first word.
-        let reopens = leaf > 0
-            && self.plan.leaves[leaf - 1].is_none()
-            && tree.text.ends_with(|c| c == '.' || is_pause(c));
-        let taken_back = reopens.then(|| tree.text.pop()).flatten();
+        let taken_back = self.take_back_mark(tree);
+
         let shown_here = |node: &Planned| node.shown_on_left && node.left.start == leaf;
+        let is_marked = self.plan.nodes.iter().any(shown_here);
         let shape = Shape {
-            opens_with: if reopens { Marks::Any } else { Marks::None },
+            opens_with: if taken_back.is_some() { Marks::Any } else { Marks::None },
             ends_with: match self.plan.leaves.get(leaf + 1) {
                 Some(None) => Marks::Any,
                 Some(Some(next)) if next.starts_with(char::is_lowercase) => Marks::Pause,
+                Some(Some(next)) if is_marked || !next.starts_with(char::is_uppercase) => {
+                    Marks::Any
+                }
                 _ => Marks::Stop,
             },
-            least_words: if self.plan.nodes.iter().any(shown_here) {
-                2
-            } else {
-                knob("LEAF", 4.0) as usize
-            },
+            least_words: if is_marked { 2 } else { 4 },
         };
         let rights: Vec<Option<String>> =
             self.plan.nodes.iter().map(|node| self.given_start(&node.right)).collect();
@@ -102,10 +105,20 @@ impl<S: Scorer> Composer<'_, S> {
                 place,
             });
         }
+        // A leaf in the middle of a span must not break its relation, and can seldom mend it.
+        let so_far: Vec<_> = demands.iter().map(|demand| demand.question("")).collect();
+        let mut judgements = self.scorer.judge(&so_far).await?.into_iter();
+        demands.retain(|demand| {
+            let holds = judgements
+                .next()
+                .flatten()
+                .is_some_and(|judgement| demand.target.holds(&judgement));
+            holds || !matches!(demand.place, Place::ContinuesRight(_))
+        });
         // The relation that the leaf opens comes first, as the one that a trace reports.
         demands.sort_by_key(|demand| !demand.opens_right());
         let lead = Lead::new(self.context, &tree.text);
-        let search = Search::new(self.scorer, self.settings, &lead, shape).await?;
+        let search = Search::new(self.scorer, self.settings, &lead, shape).await?.gentle();
         let chance = self.chance.map(|chance| Chance { draw: leaf as u64, ..chance });
         let completion = search.find(&demands, chance, &[]).await?;
 
@@ -118,6 +131,15 @@ impl<S: Scorer> Composer<'_, S> {
         let words = layout::trim(body, 0..body.len());
         tree.push_edu(&body[..words.start], &body[words]);
         Ok(completion.tokens)
+    }
+
+    /// Removes the plain mark that the last leaf was written with, if it has one.
+    fn take_back_mark(&self, tree: &mut Tree) -> Option<char> {
+        let last =
+            tree.edus.len().checked_sub(1).filter(|&last| self.plan.leaves[last].is_none())?;
+        let mark = tree.edu(last).chars().next_back().filter(|&c| c == '.' || is_pause(c))?;
+        tree.edus[last].end -= mark.len_utf8();
+        tree.text.pop()
     }
 
     /// The given text that a span starts with, after the space that it needs.

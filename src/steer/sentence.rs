@@ -65,8 +65,9 @@ impl Enclosures {
         let (mut state, mut chars) =
             (Self { has_stray: false, ..self.clone() }, text.chars().peekable());
         while let Some(c) = chars.next() {
-            let may_open =
-                state.last.is_none_or(|last| !last.is_alphanumeric() || is_unspaced(last));
+            let may_open = state.last.is_none_or(|last| {
+                last.is_whitespace() || is_unspaced(last) || "([{—–-:\"“'‘".contains(last)
+            });
             let before_word = chars.peek().is_some_and(|next| next.is_alphabetic());
             let innermost = state.open.last().copied();
             if DOUBLE_QUOTES.contains(c) {

@@ -1,5 +1,6 @@
 //! Keeping `context + prompt + text` correctly spaced.
 
+use super::sentence::{is_pause, is_stop};
 use crate::rst::layout::is_unspaced;
 
 /// What the language model reads before the completion: the context and prompt, less any closing
@@ -9,14 +10,21 @@ pub struct Lead {
     pub text: String,
     /// Whether the completion must supply that space.
     owes_space: bool,
+    /// The byte at which the prompt starts.
+    prompt: usize,
 }
 
 impl Lead {
     pub fn new(context: &str, prompt: &str) -> Self {
-        let gap = gap(context, prompt);
-        let trimmed = prompt.trim_end_matches([' ', '\t', '\u{a0}']);
-        let owes_space = trimmed.len() < prompt.len() && !trimmed.ends_with(char::is_whitespace);
-        Self { text: [context, gap, trimmed].concat(), owes_space }
+        let whole = [context, gap(context, prompt), prompt].concat();
+        let text = whole.trim_end_matches([' ', '\t', '\u{a0}']).to_owned();
+        let owes_space = text.len() < whole.len() && text.ends_with(|c: char| !c.is_whitespace());
+        Self { prompt: text.len().min(whole.len() - prompt.len()), text, owes_space }
+    }
+
+    /// The text without its context.
+    pub(super) fn prompt(&self) -> &str {
+        &self.text[self.prompt..]
     }
 
     /// Whether a completion may open so. It may not run on into the prompt's last word or mark.
@@ -37,7 +45,13 @@ pub fn may_follow(before: &str, added: &str) -> bool {
 
 /// What must stand between two texts.
 pub fn gap(before: &str, after: &str) -> &'static str {
-    if wants_space(before) && after.starts_with(|c: char| !c.is_whitespace()) { " " } else { "" }
+    if wants_space(before)
+        && after.starts_with(|c: char| !(c.is_whitespace() || is_pause(c) || is_stop(c)))
+    {
+        " "
+    } else {
+        ""
+    }
 }
 
 /// Whether a word after `text` needs a space before it.

@@ -20,8 +20,9 @@ static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
         max_edus: 10_000,
         max_prompt_tokens: 1,
         max_requests: 64,
+        max_step_seconds: 300,
     };
-    Engine::start(Models { parser, language: None }, limits).unwrap()
+    Engine::start(Models { parser, language: None }, limits, Default::default()).unwrap()
 });
 
 fn parse(texts: &[impl AsRef<str>]) -> Vec<Tree> {

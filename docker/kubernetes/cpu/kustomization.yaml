@@ -1,5 +1,5 @@
 # kubectl apply --kustomize docker/kubernetes/cpu
-resources: [rhetor.yaml]
+resources: [../base]
 images:
   # Where you pushed the image.
   - { name: rhetor, newName: rhetor, newTag: cpu }

@@ -22,6 +22,8 @@ const MAX_CHOICES: usize = 64;
 const MAX_N: usize = 16;
 /// Searches of one request that run at once.
 const SEARCHES: usize = 8;
+/// Room for the candidates that the parser holds in a step.
+const CANDIDATE_TOKENS: usize = 64;
 
 /// A request whose cheap checks have passed.
 pub struct Checked {
@@ -113,11 +115,15 @@ impl Checked {
     ) -> Result<CompleteResponse, Error> {
         let lines = match self.strategy {
             Strategy::Paper => self.targets.len(),
-            _ => WIDTH * SEARCHES.min(self.targets.len() * self.n),
+            _ => {
+                WIDTH
+                    * SEARCHES
+                        .min(self.targets.len() * if self.chance.is_some() { self.n } else { 1 })
+            }
         };
         let _room = resident
             .cache_tokens
-            .take(self.prompt_tokens + lines * self.settings.max_tokens)
+            .take(self.prompt_tokens + CANDIDATE_TOKENS + lines * self.settings.max_tokens)
             .await?;
         let scorer = Session::new(resident)?;
         // The prompt as the language model has it, so that its continuations join on directly.

@@ -66,7 +66,8 @@ pub async fn parse(
     let request = if is_plain {
         ParseRequest { text: Some(text), ..ParseRequest::default() }
     } else {
-        body::json(&text)?
+        // By value, so that the body is not held while the request waits.
+        body::json(&{ text })?
     };
     let (format, is_batch) =
         (request.format.or(query.format).unwrap_or_default(), request.texts.is_some());

@@ -44,12 +44,19 @@ impl Demand<'_> {
         matches!(self.place, Place::Right | Place::OpensRight)
     }
 
-    /// Whether the segmenter, left to itself, would also start an EDU with `text`.
-    pub fn finds_edu(&self, text: &str, judgement: &Judgement) -> bool {
+    /// Whether the segmenter, left to itself, starts an EDU with `text` and no sentence inside it.
+    pub fn is_one_unit(&self, text: &str, judgement: &Judgement) -> bool {
         let first_word = text.find(char::is_alphanumeric).unwrap_or(text.len());
-        let opening = self.before.len()..=self.before.len() + first_word;
+        let starts = judgement
+            .boundaries
+            .iter()
+            .filter_map(|boundary| boundary.byte.checked_sub(self.before.len()));
+        let follows_stop = |start| {
+            text.get(first_word..start).is_some_and(|part: &str| part.trim_end().ends_with(is_stop))
+        };
         !self.opens_right()
-            || judgement.boundaries.iter().any(|boundary| opening.contains(&boundary.byte))
+            || (starts.clone().any(|start| start <= first_word)
+                && !starts.clone().any(follows_stop))
     }
 }
 

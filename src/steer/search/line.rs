@@ -14,9 +14,11 @@ use crate::steer::spacing::may_follow;
 use crate::steer::{Lead, Scorer, Step, Weighed, nucleus};
 
 /// A model that has read web pages and code offers these in the middle of prose.
-const MARKUP: &str = "*#_|<>\\{}[]=~^`";
+const MARKUP: &str = "*#_|<>\\{[=~^`@";
 /// An opening mark at least this likely is looked past, to the word after it.
 const LIKELY_MARK: f32 = -4.0;
+/// The first tokens among which such marks are sought.
+const MARK_SEARCH: usize = 12;
 /// Tokens that are examined for each one that is wanted.
 const PATIENCE: usize = 4;
 
@@ -33,7 +35,11 @@ pub struct Line<S: Scorer> {
     pub echo: f32,
     /// The log of the parser's probability over the most that counts.
     pub belief: f32,
+    /// What the full view last added to the cheap view's belief.
+    pub correction: f32,
     pub stage: Stage,
+    /// The place of its first word among the openings.
+    pub opening: usize,
     /// Lines with the same one were weighed against each other.
     pub parent: usize,
     pub steps: Vec<Rc<Step>>,
@@ -42,10 +48,23 @@ pub struct Line<S: Scorer> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
     Open,
-    /// It has a final mark inside a quote or bracket, which must close now.
+    /// It has a full stop too early for an end, and goes on only if that is part of a word.
+    Early,
+    /// It has a final mark inside a quote or bracket, which must close if the sentence ends there.
     Closing,
     /// It has a final mark, and may be finished.
     Marked,
+}
+
+impl<S: Scorer> Line<S> {
+    /// Its score if the parser were content.
+    pub fn hope(&self) -> f32 {
+        self.fluency - self.echo
+    }
+
+    pub fn score(&self, parser_weight: f32) -> f32 {
+        self.hope() + parser_weight * self.belief
+    }
 }
 
 impl<S: Scorer> Clone for Line<S> {
@@ -62,25 +81,39 @@ impl<S: Scorer> Clone for Line<S> {
     }
 }
 
+fn has_word<S: Scorer>(line: &Line<S>) -> bool {
+    line.text.contains(char::is_alphanumeric)
+}
+
 /// A lead, and what may be written after it.
-pub struct Page<'a, S> {
+pub struct Page<'a, S: Scorer> {
     pub scorer: &'a S,
     lead: &'a Lead,
     shape: Shape,
     echo: Echo,
     enclosures: Enclosures,
+    /// The blank line and the likely marks that a first word may follow, each with its next step.
+    roots: Vec<(Line<S>, S::Prefix, Rc<[f32]>)>,
 }
 
 impl<'a, S: Scorer> Page<'a, S> {
-    pub fn new(scorer: &'a S, lead: &'a Lead, shape: Shape) -> Self {
-        let enclosures = Enclosures::default().after(last_paragraph(&lead.text));
-        Self { scorer, lead, shape, echo: Echo::new(&lead.text), enclosures }
-    }
-
-    /// The likeliest first words, with any marks before them, likeliest first.
-    pub async fn openings(&self, count: usize) -> Result<Vec<Line<S>>> {
-        let lead_tokens = self.scorer.encode(&self.lead.text)?;
-        let (prefix, next) = self.scorer.read(&S::Prefix::default(), &lead_tokens).await?;
+    pub async fn new(
+        scorer: &'a S,
+        lead: &'a Lead,
+        shape: Shape,
+        max_tokens: usize,
+    ) -> Result<Self> {
+        let enclosures = Enclosures::default().after(last_paragraph(lead.prompt()));
+        let mut page = Self {
+            scorer,
+            lead,
+            shape,
+            echo: Echo::new(&lead.text),
+            enclosures,
+            roots: Vec::new(),
+        };
+        let (prefix, next) =
+            scorer.read(&S::Prefix::default(), &scorer.encode(&lead.text)?).await?;
         let blank = Line {
             prefix: Rc::default(),
             memo: S::Memo::default(),
@@ -90,21 +123,36 @@ impl<'a, S: Scorer> Page<'a, S> {
             fluency: 0.0,
             echo: 0.0,
             belief: 0.0,
+            correction: 0.0,
             stage: Stage::Open,
+            opening: 0,
             parent: 0,
             steps: Vec::new(),
         };
-        let has_word = |line: &Line<S>| line.text.contains(char::is_alphanumeric);
-        let (mut openings, mut marks): (Vec<_>, Vec<_>) =
-            self.children(&blank, prefix, &next, count)?.into_iter().partition(has_word);
-        marks.retain(|mark| mark.weighed.log_probability > LIKELY_MARK || openings.is_empty());
-        marks.truncate(PATIENCE);
-        let reads = try_join_all(marks.iter().map(|mark| self.read(mark))).await?;
-        for (mark, (prefix, next)) in marks.iter().zip(reads) {
-            for mut line in self.children(mark, prefix, &next, count)? {
-                line.weighed.log_probability += mark.weighed.log_probability;
+        let mut marks = page.children(&blank, prefix.clone(), &next, MARK_SEARCH)?;
+        marks.retain(|mark| {
+            !has_word(mark) && mark.weighed.log_probability > LIKELY_MARK && max_tokens > 1
+        });
+        let reads = try_join_all(marks.iter().map(|mark| page.read(mark))).await?;
+        page.roots.push((blank, prefix, next));
+        page.roots.extend(
+            marks.into_iter().zip(reads).map(|(mark, (prefix, next))| (mark, prefix, next)),
+        );
+        Ok(page)
+    }
+
+    /// The likeliest first words, with any marks before them, likeliest first.
+    pub fn openings(&self, count: usize) -> Result<Vec<Line<S>>> {
+        let mut openings = Vec::new();
+        for (root, prefix, next) in &self.roots {
+            for mut line in self.children(root, prefix.clone(), next, count)? {
+                line.weighed.log_probability += root.weighed.log_probability;
                 line.weighed.text.clone_from(&line.text);
-                openings.push(line);
+                // A second token may still be part of a character.
+                openings.extend(
+                    (has_word(&line) || line.tokens.len() > 1 && line.text == root.text)
+                        .then_some(line),
+                );
             }
         }
         openings.sort_by(|a, b| b.weighed.log_probability.total_cmp(&a.weighed.log_probability));
@@ -112,6 +160,7 @@ impl<'a, S: Scorer> Page<'a, S> {
         let mut seen = HashSet::new();
         openings.retain(|line| line.text.is_empty() || seen.insert(line.text.to_lowercase()));
         openings.truncate(count);
+        openings.iter_mut().enumerate().for_each(|(place, line)| line.opening = place);
         Ok(openings)
     }
 
@@ -183,6 +232,8 @@ impl<'a, S: Scorer> Page<'a, S> {
         let is_clean = !added.contains(|c: char| {
             MARKUP.contains(c) || c.is_control() || (c.is_whitespace() && c != ' ')
         }) && !text.contains("..")
+            && !text.contains(":/")
+            && !(parent.text.ends_with(':') && added.starts_with(char::is_alphabetic))
             && !enclosures.has_stray;
         let closes = parent.stage != Stage::Closing
             || enclosures.depth() < self.enclosures.after(&parent.text).depth();
@@ -196,11 +247,7 @@ impl<'a, S: Scorer> Page<'a, S> {
             stage = match (is_final, enclosures.is_closed()) {
                 (true, true) => Stage::Marked,
                 (true, false) if is_stop(mark) => Stage::Closing,
-                _ if is_stop(mark)
-                    && !body.trim_end_matches(is_stop).ends_with(char::is_numeric) =>
-                {
-                    return None;
-                }
+                _ if is_stop(mark) => Stage::Early,
                 _ => Stage::Open,
             };
         }

@@ -3,34 +3,31 @@
 //! by one that tries harder.
 
 mod beam;
+mod effort;
 mod goal;
 mod line;
+mod select;
+mod verdict;
 
 use anyhow::Result;
 use futures::{StreamExt, stream};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
-pub use beam::WIDTH;
+pub use effort::WIDTH;
 pub use goal::{Demand, Marks, Place, Shape, leading_marks};
 
 use super::{Completion, FinishReason, Lead, Scorer, Settings};
-use beam::{Beam, Effort, Sampler, Verified};
+use beam::{Beam, Sampler};
+use effort::{ROUNDS, UNSTEERED};
 use line::{Line, Page};
+use verdict::Verified;
 
-pub fn knob(name: &str, default: f32) -> f32 {
-    static ALL: std::sync::LazyLock<Vec<(String, f32)>> = std::sync::LazyLock::new(|| {
-        std::env::vars()
-            .filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().ok()?)))
-            .collect()
-    });
-    ALL.iter().find(|(k, _)| k == name).map_or(default, |(_, v)| *v)
-}
-
-const WIDEST_REACH: usize = 6;
-/// When nothing else has finished, the language model writes alone.
-const LAST_RESORT: Effort =
-    Effort { weight: 0.0, reach: 1, width: WIDTH, careful: false, sure: 0.0 };
+/// The full view reads all the text before a candidate again, so it checks lines only after this little.
+const CHECKED_BYTES: usize = 500;
+const MOST_OPENINGS: usize = 3000;
+/// An opening that has failed so often is not tried again.
+const FAILURES: usize = 2;
 
 /// What makes one sampled text differ from another.
 #[derive(Clone, Copy)]
@@ -42,11 +39,11 @@ pub struct Chance {
     pub draw: u64,
 }
 
-/// A lead and its openings, which any number of searches share.
+/// A lead as the language model has read it, which any number of searches share.
 pub struct Search<'a, S: Scorer> {
     page: Page<'a, S>,
     settings: Settings,
-    openings: Vec<Line<S>>,
+    rounds: usize,
 }
 
 impl<'a, S: Scorer> Search<'a, S> {
@@ -56,8 +53,16 @@ impl<'a, S: Scorer> Search<'a, S> {
         lead: &'a Lead,
         shape: Shape,
     ) -> Result<Self> {
-        let page = Page::new(scorer, lead, shape);
-        Ok(Self { openings: page.openings(WIDEST_REACH * settings.top_k).await?, page, settings })
+        Ok(Self {
+            page: Page::new(scorer, lead, shape, settings.max_tokens).await?,
+            settings,
+            rounds: ROUNDS.len(),
+        })
+    }
+
+    /// Leaves out the last round, whose far-fetched openings a text that goes on could not live with.
+    pub fn gentle(self) -> Self {
+        Self { rounds: ROUNDS.len() - 1, ..self }
     }
 
     /// Hands `count` different texts to `deliver`, in order. Up to `at_once` samples are drawn together.
@@ -79,7 +84,7 @@ impl<'a, S: Scorer> Search<'a, S> {
         while let Some(sample) = samples.next().await {
             let completion = match sample?.filter(|sample| !taken.contains(&sample.text)) {
                 Some(sample) => sample,
-                None => self.find(demands, chance(taken.len()), &taken).await?,
+                None => self.find(demands, chance(count + taken.len()), &taken).await?,
             };
             taken.push(completion.text.clone());
             deliver(taken.len() - 1, completion).await?;
@@ -99,66 +104,37 @@ impl<'a, S: Scorer> Search<'a, S> {
             random.set_stream(draw);
             Sampler { temperature, random }
         });
-        let rounds = [
-            Effort {
-                weight: 1.0,
-                reach: 1,
-                width: knob("B1", 4.0) as usize,
-                careful: false,
-                sure: knob("SURE", 0.5),
-            },
-            Effort {
-                weight: knob("W2", 1.5),
-                reach: knob("R2", 3.0) as usize,
-                width: knob("B2", 12.0) as usize,
-                careful: false,
-                sure: knob("SURE2", 0.4),
-            },
-            Effort {
-                weight: knob("W3", 2.0),
-                reach: knob("R3", 3.0) as usize,
-                width: knob("B3", 12.0) as usize,
-                careful: knob("C3", 1.0) > 0.0,
-                sure: 0.0,
-            },
-            Effort {
-                weight: knob("W4", 3.0),
-                reach: knob("R4", 6.0) as usize,
-                width: knob("B4", 24.0) as usize,
-                careful: true,
-                sure: 0.0,
-            },
-        ];
-        let rounds = if demands.is_empty() { &[] } else { &rounds[..knob("ROUNDS", 4.0) as usize] };
-        let is_finished = |text: &Verified| text.completion.finish_reason == FinishReason::Sentence;
+        let is_short =
+            demands.iter().map(|demand| demand.before.len()).sum::<usize>() <= CHECKED_BYTES;
         let mut found: Vec<Verified> = Vec::new();
-        for &effort in rounds.iter().chain([&LAST_RESORT]) {
-            let suffices = |text: &Verified| match effort.weight {
-                0.0 => is_finished(text),
-                _ => text.is_sure || (effort.careful && text.misses == 0 && is_finished(text)),
-            };
-            if found.iter().any(suffices) {
+        for mut effort in ROUNDS
+            .into_iter()
+            .take(if demands.is_empty() { 0 } else { self.rounds })
+            .chain([UNSTEERED])
+        {
+            let is_steered = effort.weight > 0.0;
+            let holds = |text: &Verified| text.is_finished() && (text.misses == 0 || !is_steered);
+            if found.iter().any(|text| text.is_sure || (effort.is_lenient() && holds(text))) {
                 break;
             }
-            // Unless it samples, a further text differs from its first word on.
+            effort.checked_steps *= usize::from(is_short);
             let is_spent = |line: &Line<S>| {
-                let missed = found.iter().filter(|text| {
-                    text.opening == line.tokens[0] && line.tokens.len() == 1 && text.misses > 0
-                });
-                missed.count() >= knob("SPENT", 2.0) as usize
+                let failures =
+                    found.iter().filter(|text| text.opening == line.opening && is_steered).count();
+                // Unless it samples, a further text differs from its first word on.
+                failures >= FAILURES
                     || (chance.is_none() && taken.iter().any(|text| text.starts_with(&line.text)))
             };
-            let openings = self
-                .openings
-                .iter()
-                .filter(|line| effort.weight == 0.0 && taken.is_empty() || !is_spent(line));
-            let openings = openings.take(effort.reach * self.settings.top_k).cloned().collect();
+            let mut openings = self
+                .page
+                .openings(MOST_OPENINGS.min(effort.openings * self.settings.top_k) + taken.len())?;
+            openings.retain(|line| !is_spent(line));
             let (page, settings, sampler) = (&self.page, self.settings, sampler.as_mut());
             found.extend(
                 Beam { page, settings, demands, effort, sampler, taken }.run(openings).await?,
             );
         }
-        let rank = |text: &Verified| (!is_finished(text), !text.is_sure, text.misses);
+        let rank = |text: &Verified| (!text.is_finished(), !text.is_sure, text.misses);
         let best = found
             .into_iter()
             .min_by(|a, b| rank(a).cmp(&rank(b)).then(b.score.total_cmp(&a.score)));
