@@ -24,7 +24,7 @@ pub struct Compose {
     temperature: Option<f32>,
     /// Repeats a sample
     #[arg(long)]
-    seed: Option<u64>,
+    seed: Option<i64>,
     /// Print what POST /compose would answer
     #[arg(long)]
     json: bool,

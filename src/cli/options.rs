@@ -106,7 +106,7 @@ pub struct RequestOptions {
     temperature: Option<f32>,
     /// Repeats a sample
     #[arg(long)]
-    seed: Option<u64>,
+    seed: Option<i64>,
 }
 
 impl RequestOptions {

@@ -48,7 +48,7 @@ pub struct ComposeRequest {
     #[schema(minimum = 0, maximum = 2)]
     pub temperature: Option<f32>,
     /// Repeats a sample.
-    pub seed: Option<u64>,
+    pub seed: Option<i64>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -62,7 +62,7 @@ pub struct ComposeResponse {
     pub usage: Usage,
     /// The seed, if it sampled.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub seed: Option<u64>,
+    pub seed: Option<i64>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]

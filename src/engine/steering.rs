@@ -89,7 +89,7 @@ impl Strategy {
     pub(super) fn chance(
         self,
         temperature: Option<f32>,
-        seed: Option<u64>,
+        seed: Option<i64>,
     ) -> Result<Option<Chance>, Error> {
         let temperature =
             temperature.unwrap_or(if self == Self::Sample { TEMPERATURE } else { 0.0 });

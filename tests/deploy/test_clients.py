@@ -11,6 +11,8 @@ import pytest
 from conftest import SMALL_MODEL
 from service import ROOT, Service
 
+# The package marks its completions route as deprecated.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
 TOOLS = Path(sys.executable).parent
 PROMPT = "We stayed at home,"
 
@@ -57,9 +59,12 @@ def test_the_openai_package_understands_the_errors(address):
 
 
 def test_a_generated_client_works(address, tmp_path):
-    generate = [TOOLS / "openapi-python-client", "generate", "--meta=none", "--fail-on-warning"]
+    generate = [TOOLS / "openapi-python-client", "generate", "--meta=none"]
     generate += [f"--url={address}/openapi.json", f"--output-path={tmp_path}/generated"]
-    subprocess.run(generate, check=True, env=os.environ | {"PATH": f"{TOOLS}:{os.defpath}"})
+    path = {"PATH": f"{TOOLS}:{os.defpath}"}
+    log = subprocess.run(generate, check=True, env=os.environ | path, capture_output=True).stderr
+    # This generator has no plain-text bodies, which /parse takes beside JSON.
+    assert log.count(b"WARNING") == log.count(b"Unsupported content type text/plain") == 1
     sys.path.insert(0, str(tmp_path))
     client = importlib.import_module("generated").AuthenticatedClient(address, "open-sesame")
     models = importlib.import_module("generated.models")

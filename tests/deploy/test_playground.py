@@ -61,7 +61,7 @@ def test_complete_shows_each_relation_and_its_steps_by_keyboard(page):
 def test_parse_links_the_tree_to_the_text(page):
     page.get_by_role("tab", name="Complete").focus()
     press(page, "ArrowRight")
-    box, passage = page.get_by_label("Text", exact=True), page.locator("#parse .passage")
+    box, passage = page.get_by_role("textbox", name="Text"), page.locator("#parse .passage")
     for text in [HOSTILE, box.input_value()]:
         box.fill(text)
         press(page, "Tab", "Enter")

@@ -57,9 +57,13 @@ fn steering_is_scored_from_a_prompt_file() {
         &TINY_MODEL,
         "--max-tokens=3",
         "--top-k=5",
+        "--strategy=paper",
+        "--judge=bundled",
     ]);
     let table = succeeds(
-        command.args(["-r", "joint,Cause_NS", "--completions=out.jsonl"]).current_dir(&folder),
+        command
+            .args(["-r", "joint,Cause_NS", "--completions=out.jsonl", "--plot=steps.svg"])
+            .current_dir(&folder),
     );
     let lines = std::fs::read_to_string(folder.join("out.jsonl")).unwrap();
     let outcomes: Vec<Value> =
@@ -74,12 +78,58 @@ fn steering_is_scored_from_a_prompt_file() {
         25.0 * outcomes.iter().filter(|outcome| outcome["satisfied"] == true).count() as f64;
     let row = table.lines().find(|line| line.contains("All relations")).unwrap();
     assert_eq!(row.split('|').nth(2).unwrap().trim(), format!("{correct:.1}"));
+    // The judge is the steering parser here, so it finds the class wherever the relation holds.
+    assert!(
+        outcomes
+            .iter()
+            .all(|outcome| outcome["satisfied"] != true || outcome["judge_agrees"] == true)
+    );
+    let plot = std::fs::read_to_string(folder.join("steps.svg")).unwrap();
+    let bars = roxmltree::Document::parse(&plot)
+        .unwrap()
+        .descendants()
+        .filter(|node| node.has_tag_name("title"))
+        .count();
+    assert_eq!(bars, 3);
     // A random model guesses among all 49,152 tokens.
     assert!(
         outcomes
             .iter()
             .all(|outcome| (1e4..1e6).contains(&outcome["perplexity"].as_f64().unwrap()))
     );
+}
+
+#[test]
+fn published_completions_and_varied_settings_are_scored() {
+    let folder = scratch("published");
+    let published = "Prompt: We stayed in, \nNo specified relation: and\nCause_NS:  because it  snowed.\nCondition_NS: and\n=====\n";
+    let eval = |flags: &[&str]| {
+        succeeds(
+            rhetor(&["eval", "steering", "--model", &TINY_MODEL, "--max-tokens=2"]).args(flags),
+        )
+        .replace(' ', "")
+    };
+    let table = eval(&["--published", &write(&folder, "published.txt", published)]);
+    assert!(
+        table.contains("|Cause_NS|100.0|-|100.0|3.0|")
+            && table.contains("|Allrelations|50.0|-|50.0|2.0|"),
+        "{table}"
+    );
+    let prompts = write(&folder, "prompts.txt", "It rained");
+    let table = eval(&[
+        "--prompts",
+        &prompts,
+        "-r",
+        "joint",
+        "--top-k=2",
+        "--vary=alpha=0,1",
+        "--vary=strategy=paper",
+    ]);
+    assert!(table.lines().skip(2).map(|row| row.split('|').nth(1).unwrap()).eq([
+        "alpha0",
+        "alpha1",
+        "strategypaper"
+    ]));
 }
 
 #[test]

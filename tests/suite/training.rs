@@ -99,6 +99,71 @@ fn the_gpu_code_trains_too() {
 }
 
 #[test]
+fn the_mean_of_a_parser_and_its_refinement_has_learned_too() {
+    let recipe = std::fs::read_to_string(DATA.join("recipe.toml")).unwrap();
+    let recipe = recipe
+        .replace("[pairs]", "[pairs]\ndistillation = 1.0\nfavour = { Cause_NS = 2 }")
+        .replace("1e-2", "1e-3");
+    let mut refine = rhetor(&[
+        "train",
+        "--data=.",
+        "--output=refined.safetensors",
+        "--start",
+        &TINY_PARSER,
+        "--recipe",
+    ]);
+    let log = refine
+        .arg(write(&DATA, "refine.toml", recipe))
+        .current_dir(&*DATA)
+        .output()
+        .unwrap()
+        .stderr;
+    assert!(String::from_utf8_lossy(&log).contains("distillation 0."));
+    succeeds(&mut on_data(&[
+        "train",
+        "--average",
+        "--output=mean.safetensors",
+        "--start=refined.safetensors",
+        "--start",
+        &TINY_PARSER,
+    ]));
+    let weights = |file: &str| {
+        let tensors =
+            candle_core::safetensors::load(DATA.join(file), &candle_core::Device::Cpu).unwrap();
+        values(&tensors["paragraph_marks"])
+    };
+    let halfway = weights("refined.safetensors")
+        .into_iter()
+        .zip(weights(&TINY_PARSER))
+        .map(|(a, b)| (a + b) / 2.0);
+    assert!(halfway.eq(weights("mean.safetensors")));
+    assert_learned("mean.safetensors");
+}
+
+#[test]
+fn plans_are_cut_from_a_treebank_and_written() {
+    let flags = [
+        "eval",
+        "compose",
+        "--count=2",
+        "--max-tokens=2",
+        "--top-k=2",
+        "--model",
+        &TINY_MODEL,
+        "--parser",
+        &TINY_PARSER,
+    ];
+    let table = succeeds(on_data(&flags).arg("--passages=passages.jsonl")).replace(' ', "");
+    let passages = std::fs::read_to_string(DATA.join("passages.jsonl")).unwrap();
+    let (nodes, held) =
+        (passages.matches("\"satisfied\"").count(), passages.matches("\"satisfied\":true").count());
+    assert!(
+        table.contains(&format!("|All|2|{nodes}|{:.1}|", 100.0 * held as f64 / nodes as f64)),
+        "{table}"
+    );
+}
+
+#[test]
 fn a_resumed_run_gives_the_same_bytes_on_any_number_of_threads() {
     succeeds(&mut on_data(&[
         "train",

@@ -49,7 +49,7 @@ pub struct CompleteRequest {
     #[schema(minimum = 0, maximum = 2)]
     pub temperature: Option<f32>,
     /// Repeats a sample.
-    pub seed: Option<u64>,
+    pub seed: Option<i64>,
     /// Adds each step's candidates and both models' scores to every choice.
     pub trace: Option<bool>,
     /// Answers with server-sent events: a `delta` as each choice is final, then `done` or `error`.
@@ -63,7 +63,7 @@ pub struct CompleteResponse {
     pub usage: Usage,
     /// The seed, if it sampled.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub seed: Option<u64>,
+    pub seed: Option<i64>,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]

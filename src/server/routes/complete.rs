@@ -40,11 +40,13 @@ pub async fn complete(State(service): State<Service>, body: Body) -> Result<Resp
     let work = service.in_time(engine.admit()?.complete(request, move |index, choice| {
         deltas.send(Some("delta"), Delta { index, text: &choice.text });
     })?);
-    Ok(outlet.respond(async move {
-        match work.await {
-            Ok(response) => events.send(Some("done"), response),
-            Err(problem) => events.send(Some("error"), problem),
-        }
-        events.close(None);
-    }))
+    Ok(outlet
+        .respond(async move {
+            match work.await {
+                Ok(response) => events.send(Some("done"), response),
+                Err(problem) => events.send(Some("error"), problem),
+            }
+            events.close(None);
+        })
+        .await)
 }

@@ -1,5 +1,7 @@
 //! Server-sent events, for work that has something to say before it ends.
 
+use std::time::Duration;
+
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures::channel::mpsc;
@@ -33,8 +35,13 @@ impl Events {
 
 impl Outlet {
     /// The response owns `work`, so a caller who leaves cancels it.
-    pub fn respond(self, work: impl Future<Output = ()> + Send + 'static) -> Response {
-        let events = stream::select(self.0, stream::once(work).filter_map(async |()| None));
+    pub async fn respond(self, work: impl Future<Output = ()> + Send + 'static) -> Response {
+        let mut events = Box::pin(
+            stream::select(self.0, stream::once(work).filter_map(async |()| None)).peekable(),
+        );
+        // Proxies written in Go, Traefik among them, can cut a response whose head overtakes their
+        // last read of the request. So the head waits a little for the first event.
+        tokio::time::timeout(Duration::from_secs(1), events.as_mut().peek()).await.ok();
         // nginx buffers a response unless it is told not to.
         ([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default()))
             .into_response()

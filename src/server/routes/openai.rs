@@ -155,7 +155,7 @@ impl Fields {
             max_tokens: self.max_tokens,
             n: self.n,
             temperature: self.temperature,
-            seed: self.seed.map(i64::cast_unsigned),
+            seed: self.seed,
             ..CompleteRequest::default()
         };
         Ok(prompts.into_iter().map(|prompt| CompleteRequest { prompt, ..shared.clone() }).collect())
@@ -271,16 +271,18 @@ pub async fn completions(State(service): State<Service>, body: Body) -> Result<R
             Json(Reply { choices, usage: Some(Usage::of(&responses)), ..blank }).into_response()
         );
     }
-    Ok(outlet.respond(async move {
-        match work.await {
-            Ok(responses) if wants_usage => {
-                events.send(None, Reply { usage: Some(Usage::of(&responses)), ..blank })
+    Ok(outlet
+        .respond(async move {
+            match work.await {
+                Ok(responses) if wants_usage => {
+                    events.send(None, Reply { usage: Some(Usage::of(&responses)), ..blank })
+                }
+                Ok(_) => {}
+                Err(problem) => events.send(None, Envelope::from(problem)),
             }
-            Ok(_) => {}
-            Err(problem) => events.send(None, Envelope::from(problem)),
-        }
-        events.close(Some("[DONE]"));
-    }))
+            events.close(Some("[DONE]"));
+        })
+        .await)
 }
 
 /// Puts this route's problems, whichever layer raised them, in OpenAI's envelope.

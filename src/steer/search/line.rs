@@ -156,9 +156,11 @@ impl<'a, S: Scorer> Page<'a, S> {
             }
         }
         openings.sort_by(|a, b| b.weighed.log_probability.total_cmp(&a.weighed.log_probability));
-        // Of two spellings that differ in case, the parser must not pick the wrong one.
+        // The case of a word and the mark before it are the language model's to choose, not the parser's.
         let mut seen = HashSet::new();
-        openings.retain(|line| line.text.is_empty() || seen.insert(line.text.to_lowercase()));
+        openings.retain(|line| {
+            !has_word(line) || seen.insert(line.text[leading_marks(&line.text)..].to_lowercase())
+        });
         openings.truncate(count);
         openings.iter_mut().enumerate().for_each(|(place, line)| line.opening = place);
         Ok(openings)

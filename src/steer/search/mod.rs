@@ -34,7 +34,7 @@ const FAILURES: usize = 2;
 pub struct Chance {
     /// Above zero.
     pub temperature: f32,
-    pub seed: u64,
+    pub seed: i64,
     /// Draws with one seed are told apart by this.
     pub draw: u64,
 }
@@ -100,7 +100,7 @@ impl<'a, S: Scorer> Search<'a, S> {
         taken: &[String],
     ) -> Result<Completion> {
         let mut sampler = chance.map(|Chance { temperature, seed, draw }| {
-            let mut random = ChaCha8Rng::seed_from_u64(seed);
+            let mut random = ChaCha8Rng::seed_from_u64(seed.cast_unsigned());
             random.set_stream(draw);
             Sampler { temperature, random }
         });
