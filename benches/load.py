@@ -45,9 +45,13 @@ def status(service: Service, path: str, body: Body) -> int:
 
 
 def clients(service: Service, prompts: list[str]) -> None:
-    bodies = completions(prompts)[:96]
-    one, many = rate(service, bodies, 1), rate(service, bodies, 16)
-    print(f"Completions a second: {one:.2f} for 1 client, {many:.2f} for 16 ({many / one:.2f}x)")
+    labels = completions(prompts)[:96]
+    classes = [body | {"relation": body["relation"].split("_")[0]} for body in labels]
+    unsteered = [body | {"relation": None} for body in labels]
+    print("| Completions a second | 1 client | 16 clients | Gain |\n|---|--:|--:|--:|")
+    for name, bodies in [("Labels", labels), ("Classes", classes), ("Unsteered", unsteered)]:
+        one, many = rate(service, bodies, 1), rate(service, bodies, 16)
+        print(f"| {name} | {one:.2f} | {many:.2f} | {many / one:.2f}x |", flush=True)
 
 
 def overload(service: Service, prompts: list[str]) -> None:

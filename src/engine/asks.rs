@@ -37,8 +37,9 @@ impl<Q: Ask, A: Clone> Asks<Q, A> {
         Self { model, waiting: RefCell::default(), budget }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.waiting.borrow().is_empty()
+    /// How many requests wait, roughly: one request's searches and lines each count.
+    pub fn askers(&self) -> usize {
+        self.waiting.borrow().len()
     }
 
     /// More than a pass of questions queue a part at a time, so that others get in between.

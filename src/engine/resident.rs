@@ -25,6 +25,8 @@ use crate::models::{KvCache, Prefix};
 const CACHED_PER_PASS_TOKEN: usize = 8;
 /// The parser's passes after which the language model has one, whatever else waits.
 const PARSER_PASSES_PER_STEP: usize = 2;
+/// The language model does not wait for those at the parser, if it has this many waiting for each.
+const READERS_PER_STRAGGLER: usize = 8;
 /// After a turn of long work, short work has this many times as long.
 const SHORT_WORK_SHARE: u32 = 2;
 
@@ -145,24 +147,29 @@ impl<'a> Resident<'a> {
         }
     }
 
-    /// Runs a model, if anyone waits for one. The parser goes first, so that every request is at its
-    /// next token when the language model's weights are read.
+    /// Runs a model, if anyone waits for one. A pass costs much the same for a few rows as for one,
+    /// and the language model's costs most, so that waits until most requests are at their next token.
     fn pass(&self, parsed: &mut usize) -> bool {
         let parser = &self.models.parser;
-        if *parsed < PARSER_PASSES_PER_STEP * parser.pass_tokens() || self.reads.is_empty() {
-            let glanced = self.glances.answer(|mut glances| {
-                let labels = parser.glance(&mut self.parser_cache.borrow_mut(), &mut glances)?;
-                Ok(glances.into_iter().zip(labels).collect())
-            });
-            let judged =
-                self.verdicts.answer(|pairs| parser.judge(&pairs.iter().collect::<Vec<_>>()));
-            *parsed += glanced.unwrap_or(0) + judged.unwrap_or(0);
-            if glanced.or(judged).is_some() {
-                return true;
-            }
+        let (readers, glancing, judging) =
+            (self.reads.askers(), self.glances.askers(), self.verdicts.askers());
+        let is_due = *parsed >= PARSER_PASSES_PER_STEP * parser.pass_tokens()
+            || (*parsed > 0 && readers >= READERS_PER_STRAGGLER * (glancing + judging))
+            || glancing + judging == 0;
+        if is_due && readers > 0 {
+            *parsed = 0;
+            return self.reads.answer(|reads| self.read_all(reads)).is_some();
         }
-        *parsed = 0;
-        self.reads.answer(|reads| self.read_all(reads)).is_some()
+        let is_first = *parsed == 0 || *parsed >= PARSER_PASSES_PER_STEP * parser.pass_tokens();
+        let glanced = self.glances.answer(|mut glances| {
+            let labels = parser.glance(&mut self.parser_cache.borrow_mut(), &mut glances)?;
+            Ok(glances.into_iter().zip(labels).collect())
+        });
+        let judge =
+            || self.verdicts.answer(|pairs| parser.judge(&pairs.iter().collect::<Vec<_>>()));
+        let judged = (is_first || judging >= glancing).then(judge).flatten();
+        *parsed += glanced.unwrap_or(0) + judged.unwrap_or(0);
+        glanced.or(judged).is_some()
     }
 
     /// Long work calls this between its slices, and short work goes first.

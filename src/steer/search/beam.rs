@@ -86,12 +86,11 @@ impl<S: Scorer> Beam<'_, S> {
             while let Some(line) = growth.finished.pop_if(|best| {
                 lines.iter().all(|line| line.score(weight) <= best.score(full_weight))
             }) {
-                let text =
-                    Verified::new(scorer, demands, effort, line, FinishReason::Sentence).await?;
+                let text = Verified::new(scorer, demands, line, FinishReason::Sentence).await?;
                 // If it is not sure, its kin would fare no better.
                 growth.finished.retain(|line| line.opening != text.opening);
                 lines.retain(|line| line.opening != text.opening);
-                let is_sure = text.is_sure;
+                let is_sure = text.is_sure(effort);
                 verified.push(text);
                 if is_sure || verified.len() == VERDICTS {
                     return Ok(verified);
@@ -103,8 +102,7 @@ impl<S: Scorer> Beam<'_, S> {
             self.grow(lines, &mut growth).await?;
         }
         if let Some(line) = growth.cut_short {
-            verified
-                .push(Verified::new(scorer, demands, effort, line, FinishReason::Length).await?);
+            verified.push(Verified::new(scorer, demands, line, FinishReason::Length).await?);
         }
         Ok(verified)
     }

@@ -21,7 +21,7 @@ pub struct Effort {
 
 pub const ROUNDS: [Effort; 4] = [
     Effort { weight: 1.0, openings: 1, width: WIDTH, checked_steps: 0, hopeless: 0.2, sure: 0.65 },
-    Effort { weight: 1.2, openings: 2, width: 8, checked_steps: 3, hopeless: 0.1, sure: 0.5 },
+    Effort { weight: 1.2, openings: 2, width: 6, checked_steps: 3, hopeless: 0.1, sure: 0.45 },
     Effort { weight: 2.0, openings: 8, width: 12, checked_steps: 6, hopeless: 0.05, sure: 0.0 },
     Effort { weight: 3.0, openings: 30, width: 24, checked_steps: 10, hopeless: 0.02, sure: 0.0 },
 ];
@@ -29,10 +29,3 @@ pub const ROUNDS: [Effort; 4] = [
 /// With no relation to hold, or none within reach, the language model writes alone.
 pub const UNSTEERED: Effort =
     Effort { weight: 0.0, openings: 1, width: WIDTH, checked_steps: 0, hopeless: 0.0, sure: 0.0 };
-
-impl Effort {
-    /// Whether it takes any finished text that holds.
-    pub fn is_lenient(self) -> bool {
-        self.sure == 0.0
-    }
-}

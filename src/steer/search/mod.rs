@@ -113,8 +113,8 @@ impl<'a, S: Scorer> Search<'a, S> {
             .chain([UNSTEERED])
         {
             let is_steered = effort.weight > 0.0;
-            let holds = |text: &Verified| text.is_finished() && (text.misses == 0 || !is_steered);
-            if found.iter().any(|text| text.is_sure || (effort.is_lenient() && holds(text))) {
+            if found.iter().any(|text| text.is_sure(effort) || (!is_steered && text.is_finished()))
+            {
                 break;
             }
             effort.checked_steps *= usize::from(is_short);
@@ -134,7 +134,7 @@ impl<'a, S: Scorer> Search<'a, S> {
                 Beam { page, settings, demands, effort, sampler, taken }.run(openings).await?,
             );
         }
-        let rank = |text: &Verified| (!text.is_finished(), !text.is_sure, text.misses);
+        let rank = |text: &Verified| (!text.is_finished(), text.misses, !text.is_sure(ROUNDS[1]));
         let best = found
             .into_iter()
             .min_by(|a, b| rank(a).cmp(&rank(b)).then(b.score.total_cmp(&a.score)));

@@ -13,12 +13,15 @@ use crate::steer::{Scorer, Step};
 /// Steps in which the relation is still being decided.
 pub const OPENING_STEPS: usize = 4;
 /// Candidates that the parser may be asked about for each line, in those steps and after them.
-const EARLY_CANDIDATES: usize = 8;
-const LATE_CANDIDATES: usize = 3;
+const EARLY_CANDIDATES: usize = 6;
+const LATE_CANDIDATES: usize = 2;
 /// A line this many nats behind the best is dropped.
 const MARGIN: f32 = 4.0;
-/// After the opening, one token seldom raises the parser's belief by more than this.
-const LEAP: f32 = 2.0;
+/// One token seldom raises the parser's belief by more than this, in those steps and after them.
+const EARLY_LEAP: f32 = 1.0;
+const LATE_LEAP: f32 = 0.2;
+/// The openings that the parser is asked about first.
+const FIRST_OPENINGS: usize = 16;
 /// How much of the full view's last correction still counts a step later.
 const CORRECTION_KEPT: f32 = 0.7;
 /// Lines that end in a mark and go on from a step, beside the others.
@@ -64,7 +67,9 @@ impl<S: Scorer> Selection<'_, S> {
 
     /// Candidates by their score in the cheap view. The likeliest go first, until no other could win.
     async fn propose(&self, mut waiting: Vec<Line<S>>) -> Result<Vec<Line<S>>> {
-        let bound = |line: &Line<S>| line.hope() + self.weight * (line.belief + LEAP).min(0.0);
+        let leap = if self.step < OPENING_STEPS { EARLY_LEAP } else { LATE_LEAP };
+        let least = if self.step == 0 { FIRST_OPENINGS } else { self.width + self.width / 2 };
+        let bound = |line: &Line<S>| line.hope() + self.weight * (line.belief + leap).min(0.0);
         waiting.sort_by(|a, b| bound(a).total_cmp(&bound(b)));
         let budget = match self.step {
             0 => usize::MAX,
@@ -74,8 +79,7 @@ impl<S: Scorer> Selection<'_, S> {
         let (mut judged, free) = (Vec::new(), self.scorer.free_tokens());
         let mut floor = waiting.last().map_or(0.0, |line| bound(line) - self.margin());
         loop {
-            let size =
-                judged.len().max(self.width).clamp(free / 16, free).min(budget - judged.len());
+            let size = judged.len().max(least).clamp(free / 16, free).min(budget - judged.len());
             let hopeful = std::iter::from_fn(|| waiting.pop_if(|line| bound(line) > floor));
             let mut batch: Vec<_> = hopeful.take(size).collect();
             if batch.is_empty() {

@@ -31,7 +31,8 @@ pub struct Verified {
     pub opening: usize,
     /// The demands that do not hold.
     pub misses: usize,
-    pub is_sure: bool,
+    /// The belief in the relation that it opens; far below zero if it is not an EDU of its own.
+    clarity: f32,
     pub score: f32,
 }
 
@@ -39,22 +40,20 @@ impl Verified {
     pub async fn new<S: Scorer>(
         scorer: &S,
         demands: &[Demand<'_>],
-        effort: Effort,
         line: Line<S>,
         finish_reason: FinishReason,
     ) -> Result<Self> {
         let text = line.text.trim_end().to_owned();
         let questions: Vec<_> = demands.iter().map(|demand| demand.question(&text)).collect();
-        let (mut misses, mut total, mut is_sure) =
-            (0, 0.0, finish_reason == FinishReason::Sentence);
+        let (mut misses, mut total, mut clarity) = (0, 0.0, 0.0);
         for (demand, judgement) in demands.iter().zip(scorer.judge(&questions).await?) {
             let own = belief_in(demand.target, judgement.as_ref());
             let holds = judgement.as_ref().is_some_and(|judgement| demand.target.holds(judgement));
             let is_one_unit =
                 judgement.is_some_and(|judgement| demand.is_one_unit(&text, &judgement));
-            // Only the side that a text opens is its to make sure of.
-            let is_clear = !demand.opens_right() || (is_one_unit && own >= belief(effort.sure));
-            is_sure &= holds && (is_clear || effort.is_lenient());
+            if demand.opens_right() {
+                clarity = if is_one_unit { own } else { belief(0.0) };
+            }
             misses += usize::from(!holds);
             total += own - f32::from(!is_one_unit);
         }
@@ -62,7 +61,12 @@ impl Verified {
             line.hope() + total * if misses == 0 { WEIGHT_IF_HELD } else { WEIGHT_IF_MISSED };
         let steps = line.steps.into_iter().map(Rc::unwrap_or_clone).collect();
         let completion = Completion { text, tokens: line.tokens.len(), finish_reason, steps };
-        Ok(Self { completion, opening: line.opening, misses, is_sure, score })
+        Ok(Self { completion, opening: line.opening, misses, clarity, score })
+    }
+
+    /// Whether a round with this effort need look no further.
+    pub fn is_sure(&self, effort: Effort) -> bool {
+        self.is_finished() && self.misses == 0 && self.clarity >= belief(effort.sure)
     }
 
     pub fn is_finished(&self) -> bool {
