@@ -6,8 +6,9 @@ Flags that this script does not know go to `rhetor serve`.
 import argparse
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -30,8 +31,10 @@ def pytorch_twin(service: Service, dtype: torch.dtype) -> Method:
     return Method(info["model"], Parser(path, info["encoder"], dtype, info["device"]), dtype)
 
 
-def complete(service: Service, prompt: str, relation: str | list[str]) -> Any:
-    return service.json("/complete", {"prompt": prompt, "relation": relation, "strategy": "paper"})
+def complete(
+    service: Service, prompt: str, relation: str | list[str], strategy: str = "paper"
+) -> Any:
+    return service.json("/complete", {"prompt": prompt, "relation": relation, "strategy": strategy})
 
 
 def disagreements(service: Service, prompts: list[str]) -> int:
@@ -51,24 +54,28 @@ def disagreements(service: Service, prompts: list[str]) -> int:
     return wrong
 
 
-def report_times(service: Service, prompts: list[str], clients: int) -> None:
+def report_times(
+    service: Service, prompts: list[str], clients: int, strategies: Sequence[str] = ("paper",)
+) -> None:
     method = pytorch_twin(service, torch.bfloat16)
     cases = [(prompt, relation) for prompt in prompts for relation in RELATIONS]
 
     def peer(mode: Mode) -> Iterable[int]:
         return (method.complete(mode, *case).tokens for case in cases)
 
-    def ours(case: tuple[str, str | list[str]]) -> int:
-        return int(complete(service, *case)["usage"]["completion_tokens"])
+    def ours(strategy: str, case: tuple[str, str | list[str]]) -> int:
+        return int(complete(service, *case, strategy)["usage"]["completion_tokens"])
 
     with ThreadPoolExecutor(clients) as pool:
         runners: dict[str, Callable[[], Iterable[int]]] = {
             "PyTorch peer": lambda: peer("batched"),
             "PyTorch peer with the bound": lambda: peer("bounded"),
-            "rhetor": lambda: map(ours, cases),
-            "rhetor, seven relations a request": lambda: (ours((p, RELATIONS)) for p in prompts),
-            f"rhetor, {clients} clients": lambda: pool.map(ours, cases),
         }
+        for strategy in strategies:
+            one, lists = partial(ours, strategy), [(prompt, RELATIONS) for prompt in prompts]
+            runners[f"`{strategy}`"] = partial(map, one, cases)
+            runners[f"`{strategy}`, seven relations a request"] = partial(map, one, lists)
+        runners[f"`paper`, {clients} clients"] = lambda: pool.map(partial(ours, "paper"), cases)
         # PyTorch prepares a kernel for each new shape, so one prompt is first run untimed.
         for run in list(runners.values())[:3]:
             list(islice(run(), len(RELATIONS)))
@@ -96,7 +103,7 @@ def main() -> None:
     prompts = prompts[:: max(1, len(prompts) // options.count)][: options.count]
     if options.measure == "time":
         with Service(*flags, binary=options.binary) as service:
-            report_times(service, prompts, options.clients)
+            report_times(service, prompts, options.clients, ["paper", "search"])
     else:
         with Service("--precision=f32", *flags, binary=options.binary) as service:
             sys.exit(1 if disagreements(service, prompts) else 0)

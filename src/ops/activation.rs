@@ -102,7 +102,7 @@ fn gelu_gradient<S: Simd>(simd: S, x: &[f32], dy: &[f32], out: &mut [f32]) {
 
 #[simd]
 fn tanh_gelu<S: Simd>(simd: S, x: &[f32], out: &mut [f32]) {
-    map!(simd, out, |x| x * sigmoid(x * (x * x).mul_add(0.044_715, 1.0) * 1.595_769_1));
+    map!(simd, out, |x| x * sigmoid(x * (x * x).mul_add(0.044_715, 1.0) * 1.595_769));
 }
 
 #[simd]

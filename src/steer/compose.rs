@@ -8,8 +8,11 @@ use anyhow::Result;
 use super::search::{Chance, Demand, Marks, Place, Search, Shape, leading_marks};
 use super::sentence::is_pause;
 use super::spacing::gap;
-use super::{Judgement, Lead, Question, Scorer, Seam, Settings, Target};
+use super::{Completion, Judgement, Lead, Question, Scorer, Seam, Settings, Target};
 use crate::rst::{Tree, layout};
+
+/// Further drafts, for a passage in which a relation does not hold.
+const REWRITES: usize = 2;
 
 pub struct Plan {
     /// Each leaf's text, if it is given.
@@ -34,6 +37,12 @@ pub struct Passage {
     pub tokens: usize,
 }
 
+struct Draft {
+    passage: Passage,
+    /// For each leaf, the passage before it and what was searched out for it.
+    leaves: Vec<(Tree, String)>,
+}
+
 pub struct Composer<'a, S> {
     pub scorer: &'a S,
     pub settings: Settings,
@@ -45,17 +54,66 @@ pub struct Composer<'a, S> {
 
 impl<S: Scorer> Composer<'_, S> {
     pub async fn write(&self) -> Result<Passage> {
-        let (mut tree, mut tokens) = (Tree::default(), 0);
-        for (leaf, given) in self.plan.leaves.iter().enumerate() {
-            match given {
-                Some(text) => {
-                    if leading_marks(text) > 0 {
-                        self.take_back_mark(&mut tree);
-                    }
-                    tree.push_edu(gap(&tree.text, text), text)
-                }
-                None => tokens += self.write_leaf(&mut tree, leaf).await?,
+        let mut best = self.draft(Vec::new(), &[]).await?;
+        let (mut tokens, mut rejected) = (best.passage.tokens, Vec::new());
+        for _ in 0..REWRITES {
+            let Some(leaf) = self.missed(&best.passage).find_map(|node| self.culprit(node)) else {
+                break;
+            };
+            rejected.push((leaf, best.leaves[leaf].1.clone()));
+            let draft = self.draft(best.leaves[..=leaf].to_vec(), &rejected).await?;
+            tokens += draft.passage.tokens;
+            if self.missed(&draft.passage).count() < self.missed(&best.passage).count() {
+                best = draft;
             }
+        }
+        Ok(Passage { tokens, ..best.passage })
+    }
+
+    fn missed(&self, passage: &Passage) -> impl Iterator<Item = &Planned> {
+        let holds = |node: &Planned, judgement: &Option<Judgement>| {
+            judgement.as_ref().is_some_and(|judgement| node.target.holds(judgement))
+        };
+        self.plan
+            .nodes
+            .iter()
+            .zip(&passage.judgements)
+            .filter(move |(node, judgement)| !holds(node, judgement))
+            .map(|(node, _)| node)
+    }
+
+    /// The open leaf that has most to do with a node's relation.
+    fn culprit(&self, node: &Planned) -> Option<usize> {
+        let first = node.shown_on_left.then_some(node.left.start);
+        first
+            .into_iter()
+            .chain(node.right.clone())
+            .chain(node.left.clone().rev())
+            .find(|&leaf| self.plan.leaves[leaf].is_none())
+    }
+
+    /// Writes the last of `leaves` again, and all after it. No leaf opens as its `rejected` texts did.
+    async fn draft(
+        &self,
+        mut leaves: Vec<(Tree, String)>,
+        rejected: &[(usize, String)],
+    ) -> Result<Draft> {
+        let (mut tree, mut tokens) = (leaves.pop().unwrap_or_default().0, 0);
+        for (leaf, given) in self.plan.leaves.iter().enumerate().skip(leaves.len()) {
+            leaves.push((tree.clone(), String::new()));
+            if let Some(text) = given {
+                if leading_marks(text) > 0 {
+                    self.take_back_mark(&mut tree);
+                }
+                tree.push_edu(gap(&tree.text, text), text);
+                continue;
+            }
+            let taken =
+                rejected.iter().filter(|(place, _)| *place == leaf).map(|(_, text)| text.clone());
+            let completion = self
+                .write_leaf(&mut tree, leaf, &taken.collect::<Vec<_>>(), !rejected.is_empty())
+                .await?;
+            (tokens, leaves[leaf].1) = (tokens + completion.tokens, completion.text);
         }
         let question = |node: &Planned| {
             let (left, right) = (tree.extent(&node.left), tree.extent(&node.right));
@@ -63,11 +121,17 @@ impl<S: Scorer> Composer<'_, S> {
         };
         let judgements =
             self.scorer.judge(&self.plan.nodes.iter().map(question).collect::<Vec<_>>()).await?;
-        Ok(Passage { tree, judgements, tokens })
+        Ok(Draft { passage: Passage { tree, judgements, tokens }, leaves })
     }
 
-    /// Returns the number of tokens written.
-    async fn write_leaf(&self, tree: &mut Tree, leaf: usize) -> Result<usize> {
+    /// With `mends`, it also tries to turn the relations around it that do not hold so far.
+    async fn write_leaf(
+        &self,
+        tree: &mut Tree,
+        leaf: usize,
+        taken: &[String],
+        mends: bool,
+    ) -> Result<Completion> {
         // The mark between two open leaves is chosen with the second's first word.
         let taken_back = self.take_back_mark(tree);
 
@@ -113,14 +177,14 @@ impl<S: Scorer> Composer<'_, S> {
                 .next()
                 .flatten()
                 .is_some_and(|judgement| demand.target.holds(&judgement));
-            holds || !matches!(demand.place, Place::ContinuesRight(_))
+            holds || mends || !matches!(demand.place, Place::ContinuesRight(_))
         });
         // The relation that the leaf opens comes first, as the one that a trace reports.
         demands.sort_by_key(|demand| !demand.opens_right());
         let lead = Lead::new(self.context, &tree.text);
         let search = Search::new(self.scorer, self.settings, &lead, shape).await?.gentle();
         let chance = self.chance.map(|chance| Chance { draw: leaf as u64, ..chance });
-        let completion = search.find(&demands, chance, &[]).await?;
+        let completion = search.find(&demands, chance, taken).await?;
 
         let (marks, body) = completion.text.split_at(leading_marks(&completion.text));
         tree.text.extend(taken_back.filter(|_| body.is_empty()));
@@ -130,7 +194,7 @@ impl<S: Scorer> Composer<'_, S> {
         }
         let words = layout::trim(body, 0..body.len());
         tree.push_edu(&body[..words.start], &body[words]);
-        Ok(completion.tokens)
+        Ok(completion)
     }
 
     /// Removes the plain mark that the last leaf was written with, if it has one.

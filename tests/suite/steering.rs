@@ -167,7 +167,7 @@ fn a_stream_and_a_trace_both_add_up_to_the_answer() {
 #[test]
 fn a_passage_keeps_its_given_leaves_and_reports_what_parse_finds_at_each_node() {
     let server = server();
-    let plan = json!({"relation": "Contrast_NN",
+    let plan = json!({"relation": "contrast",
         "left": {"relation": "Cause_NS", "left": {"text": "The café stayed shut,"}, "right": {}},
         "right": {"relation": "Condition_SN", "left": {}, "right": {"text": "we will eat there tomorrow."}}});
     let passage = server.post("/compose", &json!({"plan": plan})).json();
@@ -185,7 +185,7 @@ fn a_passage_keeps_its_given_leaves_and_reports_what_parse_finds_at_each_node() 
     );
     let nodes = passage["nodes"].as_array().unwrap();
     assert!(nodes.iter().map(|node| &node["relation"]).eq(&[
-        "Contrast_NN",
+        "Contrast",
         "Cause_NS",
         "Condition_SN"
     ]));
@@ -193,9 +193,10 @@ fn a_passage_keeps_its_given_leaves_and_reports_what_parse_finds_at_each_node() 
         let [left, right] = ["left", "right"]
             .map(|side| slice(&edus[at(&node[side][0])], &edus[at(&node[side][1])]));
         assert_eq!(verdict(&server, &left, &right)["relation"], node["parsed_as"]);
-        assert_eq!(node["satisfied"], node["parsed_as"] == node["relation"]);
+        let holds =
+            node["parsed_as"].as_str().unwrap().starts_with(node["relation"].as_str().unwrap());
+        assert!(holds && node["satisfied"] == true, "{passage}");
     }
-    assert!(nodes[1]["satisfied"] == true && nodes[2]["satisfied"] == true, "{passage}");
 
     let impossible = json!({"relation": "Condition_NS", "left": {"text": PROMPT}, "right": {"text": "because it snowed."}});
     let file = write(&scratch("plan"), "plan.json", format!("\u{feff}{impossible}\r\n"));

@@ -95,7 +95,7 @@ pub struct Usage {
     /// The language model's tokens in the given text and its context.
     #[schema(example = 6)]
     pub prompt_tokens: usize,
-    /// Tokens in all that was written, including any that `paper` cut.
+    /// Tokens in all that was written, including what `paper` cut and a passage's other drafts.
     #[schema(example = 5)]
     pub completion_tokens: usize,
     /// Distinct texts that the parser judged.

@@ -55,7 +55,8 @@ impl CompleteRequest {
         Error::unless((1..=MAX_N).contains(&n), "n", format_args!("must be from 1 to {MAX_N}"))?;
         let mend = "paper has one answer; leave n out, or choose another strategy";
         Error::unless(n == 1 || strategy != Strategy::Paper, "n", mend)?;
-        let (names, targets) = self.targets(engine, MAX_CHOICES / n)?.into_iter().unzip();
+        let (names, targets) =
+            self.targets(engine, MAX_CHOICES / n)?.into_iter().map(Option::unzip).unzip();
 
         let lead = Lead::new(self.context.as_deref().unwrap_or_default(), &self.prompt);
         let prompt_tokens = engine.measure("prompt", &lead.text, settings.max_tokens)?;
@@ -79,17 +80,13 @@ impl CompleteRequest {
         &self,
         engine: &Engine,
         most: usize,
-    ) -> Result<Vec<(Option<String>, Option<Target>)>, Error> {
+    ) -> Result<Vec<Option<(String, Target)>>, Error> {
         let resolve = |name: &str, field: &str| {
-            let (name, target) = relations::resolve_for_completion(
-                &engine.models().parser.config.labels,
-                name,
-                field,
-            )?;
-            Ok((Some(name), Some(target)))
+            relations::resolve_for_completion(&engine.models().parser.config.labels, name, field)
+                .map(Some)
         };
         match &self.relation {
-            None => Ok(vec![(None, None)]),
+            None => Ok(vec![None]),
             Some(Relations::One(name)) => Ok(vec![resolve(name, "relation")?]),
             Some(Relations::Several(names)) => {
                 let mend = format_args!(

@@ -27,8 +27,6 @@ const CHILDREN: usize = 6;
 const CHILDREN_IN_DOUBT: usize = 16;
 /// After the opening, the parser may not force a token whose log-probability is below this.
 const UNLIKELY: f32 = -6.0;
-/// Texts that one round may verify.
-const VERDICTS: usize = 3;
 /// What chance adds to a line at each step, about. It is taken off, so that a sample ends in good time.
 const LUCK: f32 = 2.1;
 
@@ -87,12 +85,14 @@ impl<S: Scorer> Beam<'_, S> {
                 lines.iter().all(|line| line.score(weight) <= best.score(full_weight))
             }) {
                 let text = Verified::new(scorer, demands, line, FinishReason::Sentence).await?;
-                // If it is not sure, its kin would fare no better.
-                growth.finished.retain(|line| line.opening != text.opening);
-                lines.retain(|line| line.opening != text.opening);
+                // Its kin would fare much the same, which matters unless any hit will do.
+                if effort.sure > 0.0 {
+                    growth.finished.retain(|line| line.opening != text.opening);
+                    lines.retain(|line| line.opening != text.opening);
+                }
                 let is_sure = text.is_sure(effort);
                 verified.push(text);
-                if is_sure || verified.len() == VERDICTS {
+                if is_sure || verified.len() == effort.verdicts {
                     return Ok(verified);
                 }
             }

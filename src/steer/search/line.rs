@@ -85,6 +85,9 @@ fn has_word<S: Scorer>(line: &Line<S>) -> bool {
     line.text.contains(char::is_alphanumeric)
 }
 
+/// A line, and the language model's next step after it.
+type Root<S> = (Line<S>, <S as Scorer>::Prefix, Rc<[f32]>);
+
 /// A lead, and what may be written after it.
 pub struct Page<'a, S: Scorer> {
     pub scorer: &'a S,
@@ -92,8 +95,8 @@ pub struct Page<'a, S: Scorer> {
     shape: Shape,
     echo: Echo,
     enclosures: Enclosures,
-    /// The blank line and the likely marks that a first word may follow, each with its next step.
-    roots: Vec<(Line<S>, S::Prefix, Rc<[f32]>)>,
+    /// The blank line, and the likely marks that a first word may follow.
+    roots: Vec<Root<S>>,
 }
 
 impl<'a, S: Scorer> Page<'a, S> {
@@ -231,12 +234,12 @@ impl<'a, S: Scorer> Page<'a, S> {
         let (enclosures, marks) = (self.enclosures.after(text), leading_marks(text));
         let well_opened = text[..marks].chars().count() <= 1
             && text[..marks].chars().all(|c| self.shape.opens_with.admit(c));
-        let is_clean = !added.contains(|c: char| {
-            MARKUP.contains(c) || c.is_control() || (c.is_whitespace() && c != ' ')
-        }) && !text.contains("..")
-            && !text.contains(":/")
-            && !(parent.text.ends_with(':') && added.starts_with(char::is_alphabetic))
-            && !enclosures.has_stray;
+        let is_odd =
+            |c: char| MARKUP.contains(c) || c.is_control() || (c.is_whitespace() && c != ' ');
+        let is_address = text.contains(":/")
+            || (parent.text.ends_with(':') && added.starts_with(char::is_alphabetic));
+        let is_clean =
+            !(added.contains(is_odd) || is_address || text.contains("..") || enclosures.has_stray);
         let closes = parent.stage != Stage::Closing
             || enclosures.depth() < self.enclosures.after(&parent.text).depth();
         if !(fits && well_opened && is_clean && closes) {

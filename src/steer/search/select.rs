@@ -18,6 +18,7 @@ const LATE_CANDIDATES: usize = 2;
 /// A line this many nats behind the best is dropped.
 const MARGIN: f32 = 4.0;
 /// One token seldom raises the parser's belief by more than this, in those steps and after them.
+/// Later rounds allow for more.
 const EARLY_LEAP: f32 = 1.0;
 const LATE_LEAP: f32 = 0.2;
 /// The openings that the parser is asked about first.
@@ -67,7 +68,8 @@ impl<S: Scorer> Selection<'_, S> {
 
     /// Candidates by their score in the cheap view. The likeliest go first, until no other could win.
     async fn propose(&self, mut waiting: Vec<Line<S>>) -> Result<Vec<Line<S>>> {
-        let leap = if self.step < OPENING_STEPS { EARLY_LEAP } else { LATE_LEAP };
+        let leap = if self.step < OPENING_STEPS { EARLY_LEAP } else { LATE_LEAP }
+            * self.effort.weight.powi(2);
         let least = if self.step == 0 { FIRST_OPENINGS } else { self.width + self.width / 2 };
         let bound = |line: &Line<S>| line.hope() + self.weight * (line.belief + leap).min(0.0);
         waiting.sort_by(|a, b| bound(a).total_cmp(&bound(b)));
