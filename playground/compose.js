@@ -24,7 +24,7 @@ export function startCompose(panel, relations) {
       const options = names.map((name) => element("option", { selected: name === unit.relation }, name));
       const select = element("select", { ariaLabel: "Relation", onchange: () => (unit.relation = select.value) }, ...options);
       const { left, right } = unit;
-      const row = element("div", { className: "row" }, select, reshape("Keep first part", () => left));
+      const row = element("div", { className: "row" }, select, reshape("Unsplit", () => left));
       root.replaceChildren(row, element("div", { className: "sides" }, draw(left), draw(right)));
     } else {
       const input = element("input", { className: "wide", ariaLabel: "Text of this part", placeholder: "Left for rhetor to write" });

@@ -21,7 +21,7 @@ use super::{Error, Limits, Models};
 use crate::models::dmrst::{Glance, Pair, Verdict, pick, tile};
 use crate::models::{KvCache, Prefix};
 
-/// Tokens that running completions may hold in the language model's cache, for each in a pass.
+/// Tokens that each pool of running completions may hold in the caches, for each in a pass.
 const CACHED_PER_PASS_TOKEN: usize = 8;
 /// The parser's passes after which the language model has one, whatever else waits.
 const PARSER_PASSES_PER_STEP: usize = 2;
@@ -67,17 +67,18 @@ impl Ask for Glance {
 
 /// A resource that running requests share, so that memory has a bound however many there are.
 pub struct Budget {
-    /// No request is counted for more, so none can keep all others out.
+    /// A request for no more than this has a pool of its own, and never waits behind a large one.
+    small: usize,
+    /// No request is counted for more.
     most: usize,
-    /// A request for no more than this never waits.
-    trifle: usize,
-    left: Semaphore,
+    /// For small requests and for large ones.
+    pools: [Semaphore; 2],
 }
 
 impl Budget {
     pub async fn take(&self, amount: usize) -> Result<SemaphorePermit<'_>> {
-        let amount = if amount <= self.trifle { 0 } else { amount.min(self.most) };
-        Ok(self.left.acquire_many(amount as u32).await?)
+        let pool = &self.pools[usize::from(amount > self.small)];
+        Ok(pool.acquire_many(amount.min(self.most) as u32).await?)
     }
 }
 
@@ -103,12 +104,15 @@ impl<'a> Resident<'a> {
         Self {
             models,
             limits,
-            cache_tokens: Budget { most: tokens / 3, trifle: 0, left: Semaphore::new(tokens) },
-            // Room for short texts beside one of the greatest length.
+            cache_tokens: Budget {
+                small: tokens / 8,
+                most: tokens / 3,
+                pools: [tokens, tokens].map(Semaphore::new),
+            },
             text_chars: Budget {
+                small: chars / 100,
                 most: chars,
-                trifle: chars / 100,
-                left: Semaphore::new(chars + chars / 4),
+                pools: [chars / 4, chars].map(Semaphore::new),
             },
             reads: Asks::new("language", pass),
             verdicts: Asks::new("parser", pass),

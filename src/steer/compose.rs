@@ -13,6 +13,8 @@ use crate::rst::{Tree, layout};
 
 /// Further drafts, for a passage in which a relation does not hold.
 const REWRITES: usize = 2;
+/// As much of the given text after a leaf as guides it. The final verdict reads all of it.
+const LOOKAHEAD_BYTES: usize = 300;
 
 pub struct Plan {
     /// Each leaf's text, if it is given.
@@ -63,6 +65,7 @@ impl<S: Scorer> Composer<'_, S> {
             rejected.push((leaf, best.leaves[leaf].1.clone()));
             let draft = self.draft(best.leaves[..=leaf].to_vec(), &rejected).await?;
             tokens += draft.passage.tokens;
+            rejected.push((leaf, draft.leaves[leaf].1.clone()));
             if self.missed(&draft.passage).count() < self.missed(&best.passage).count() {
                 best = draft;
             }
@@ -183,7 +186,10 @@ impl<S: Scorer> Composer<'_, S> {
         demands.sort_by_key(|demand| !demand.opens_right());
         let lead = Lead::new(self.context, &tree.text);
         let search = Search::new(self.scorer, self.settings, &lead, shape).await?.gentle();
-        let chance = self.chance.map(|chance| Chance { draw: leaf as u64, ..chance });
+        let chance = self.chance.map(|chance| Chance {
+            draw: (leaf + self.plan.leaves.len() * taken.len()) as u64,
+            ..chance
+        });
         let completion = search.find(&demands, chance, taken).await?;
 
         let (marks, body) = completion.text.split_at(leading_marks(&completion.text));
@@ -210,6 +216,8 @@ impl<S: Scorer> Composer<'_, S> {
     fn given_start(&self, span: &Range<usize>) -> Option<String> {
         let given: Vec<&str> =
             self.plan.leaves[span.clone()].iter().map_while(Option::as_deref).collect();
-        (!given.is_empty()).then(|| format!(" {}", given.join(" ")))
+        let text = given.join(" ");
+        (!text.is_empty())
+            .then(|| format!(" {}", &text[..text.floor_char_boundary(LOOKAHEAD_BYTES)]))
     }
 }

@@ -78,7 +78,9 @@ impl Enclosures {
                 }
             } else if SINGLE_QUOTES.contains(c) {
                 // Any other is an apostrophe.
-                if may_open && before_word && c != '’' {
+                let ends_prompt =
+                    chars.peek().is_none() && state.last.is_some_and(char::is_whitespace);
+                if may_open && (before_word || ends_prompt) && c != '’' {
                     state.open.push('\'');
                 } else if innermost == Some('\'') && !before_word {
                     state.open.pop();

@@ -18,7 +18,8 @@ impl Lead {
     pub fn new(context: &str, prompt: &str) -> Self {
         let whole = [context, gap(context, prompt), prompt].concat();
         let text = whole.trim_end_matches([' ', '\t', '\u{a0}']).to_owned();
-        let owes_space = text.len() < whole.len() && text.ends_with(|c: char| !c.is_whitespace());
+        let owes_space = text.len() < whole.len()
+            && text.ends_with(|c: char| !(c.is_whitespace() || is_unspaced(c)));
         Self { prompt: text.len().min(whole.len() - prompt.len()), text, owes_space }
     }
 

@@ -45,7 +45,7 @@ pub struct CompleteRequest {
     /// Different choices for each relation. `paper` has only one.
     #[schema(minimum = 1, maximum = 16)]
     pub n: Option<usize>,
-    /// The language model's, under `sample`, where it is 0.8 unless given. Given alone, it selects `sample`.
+    /// The language model's, under `sample`, where it is 0.8 unless given. It turns the default `search` into `sample`.
     #[schema(minimum = 0, maximum = 2)]
     pub temperature: Option<f32>,
     /// Repeats a sample.

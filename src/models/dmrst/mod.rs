@@ -2,6 +2,7 @@
 
 mod config;
 mod foreign;
+mod gru;
 mod heads;
 mod incremental;
 mod pairs;

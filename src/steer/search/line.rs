@@ -92,7 +92,7 @@ type Root<S> = (Line<S>, <S as Scorer>::Prefix, Rc<[f32]>);
 pub struct Page<'a, S: Scorer> {
     pub scorer: &'a S,
     lead: &'a Lead,
-    shape: Shape,
+    pub shape: Shape,
     echo: Echo,
     enclosures: Enclosures,
     /// The blank line, and the likely marks that a first word may follow.
@@ -162,7 +162,8 @@ impl<'a, S: Scorer> Page<'a, S> {
         // The case of a word and the mark before it are the language model's to choose, not the parser's.
         let mut seen = HashSet::new();
         openings.retain(|line| {
-            !has_word(line) || seen.insert(line.text[leading_marks(&line.text)..].to_lowercase())
+            !has_word(line)
+                || seen.insert(line.text[leading_marks(&line.text)..].trim_start().to_lowercase())
         });
         openings.truncate(count);
         openings.iter_mut().enumerate().for_each(|(place, line)| line.opening = place);

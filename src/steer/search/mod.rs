@@ -26,6 +26,8 @@ use verdict::Verified;
 /// The full view reads all the text before a candidate again, so it checks lines only after this little.
 const CHECKED_BYTES: usize = 500;
 const MOST_OPENINGS: usize = 3000;
+/// Even a `top_k` of 1 must find an opening that is a word and is not spent.
+const FEWEST_OPENINGS: usize = 16;
 /// An opening that has failed so often is not tried again.
 const FAILURES: usize = 2;
 
@@ -106,6 +108,7 @@ impl<'a, S: Scorer> Search<'a, S> {
         });
         let is_short =
             demands.iter().map(|demand| demand.before.len()).sum::<usize>() <= CHECKED_BYTES;
+        let can_finish = self.settings.max_tokens > self.page.shape.least_words;
         let mut found: Vec<Verified> = Vec::new();
         for mut effort in ROUNDS
             .into_iter()
@@ -113,8 +116,11 @@ impl<'a, S: Scorer> Search<'a, S> {
             .chain([UNSTEERED])
         {
             let is_steered = effort.weight > 0.0;
-            if found.iter().any(|text| text.is_sure(effort) || (!is_steered && text.is_finished()))
-            {
+            if found.iter().any(|text| {
+                text.is_sure(effort)
+                    || (!is_steered && text.is_finished())
+                    || (!can_finish && text.misses == 0)
+            }) {
                 break;
             }
             effort.checked_steps *= usize::from(is_short);
@@ -125,10 +131,10 @@ impl<'a, S: Scorer> Search<'a, S> {
                 failures >= FAILURES
                     || (chance.is_none() && taken.iter().any(|text| text.starts_with(&line.text)))
             };
-            let mut openings = self
-                .page
-                .openings(MOST_OPENINGS.min(effort.openings * self.settings.top_k) + taken.len())?;
+            let count = MOST_OPENINGS.min(effort.openings * self.settings.top_k);
+            let mut openings = self.page.openings(count.max(FEWEST_OPENINGS) + 2 * taken.len())?;
             openings.retain(|line| !is_spent(line));
+            openings.truncate(count);
             let (page, settings, sampler) = (&self.page, self.settings, sampler.as_mut());
             found.extend(
                 Beam { page, settings, demands, effort, sampler, taken }.run(openings).await?,
