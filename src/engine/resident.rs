@@ -28,7 +28,7 @@ const PARSER_PASSES_PER_STEP: usize = 2;
 /// The language model does not wait for those at the parser, if it has this many waiting for each.
 const READERS_PER_STRAGGLER: usize = 8;
 /// After a turn of long work, short work has this many times as long.
-const SHORT_WORK_SHARE: u32 = 2;
+const SHORT_WORK_SHARE: u32 = 3;
 
 pub type Job = Box<dyn for<'a> FnOnce(&'a Resident<'a>) -> LocalBoxFuture<'a, ()> + Send>;
 
@@ -131,6 +131,8 @@ impl<'a> Resident<'a> {
         loop {
             if jobs.is_empty() {
                 pulse.set(State::Idle);
+                self.language_cache.borrow_mut().release();
+                self.parser_cache.borrow_mut().release();
                 let Ok(job) = queue.recv() else { return };
                 jobs.push(job(self));
             }

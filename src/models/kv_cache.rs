@@ -76,6 +76,13 @@ impl KvCache {
         Ok(())
     }
 
+    /// Gives back what a burst of work made it grow by, if no sequence is left in it.
+    pub fn release(&mut self) {
+        if self.capacity > 4 * FIRST_ROWS && self.free.lock().len() == self.capacity {
+            *self = Self::default();
+        }
+    }
+
     /// Gives `prefix` rows for the tokens that are `rows` of a batch. `open` is as in [`Sequence`].
     pub(super) fn extend(
         &mut self,

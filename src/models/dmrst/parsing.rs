@@ -18,6 +18,8 @@ const EDUS_PER_SLICE: usize = 1024;
 const OPEN_WINDOWS: usize = 8;
 /// Nodes labelled in one pass.
 const LABELS_PER_PASS: usize = 256;
+/// The EDUs that those nodes may span together.
+const POOLED_PER_PASS: usize = 1 << 17;
 
 pub struct Text {
     pub text: String,
@@ -166,7 +168,13 @@ impl Parsing<'_> {
     async fn label(&mut self, mut splitting: Splitting, pause: &impl Pause) -> Result<Vec<Tree>> {
         splitting.splits.sort_by_key(|[left, right]| (left.start, std::cmp::Reverse(right.end)));
         let mut scores = Vec::with_capacity(splitting.splits.len());
-        for splits in splitting.splits.chunks(LABELS_PER_PASS) {
+        while scores.len() < splitting.splits.len() {
+            let (rest, mut edus) = (&splitting.splits[scores.len()..], 0);
+            let fitting = rest.iter().take(LABELS_PER_PASS).take_while(|[left, right]| {
+                edus += right.end - left.start;
+                edus <= POOLED_PER_PASS
+            });
+            let splits = &rest[..fitting.count().max(1)];
             pause().await?;
             let (left, right): (Vec<_>, Vec<_>) =
                 splits.iter().cloned().map(|[left, right]| (left, right)).unzip();
