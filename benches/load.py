@@ -102,7 +102,8 @@ def churn(service: Service, prompts: list[str]) -> None:
     with ThreadPoolExecutor(16) as pool:
         for first in range(0, 2000, 400):
             statuses.update(pool.map(request, range(first, first + 400)))
-            print(f"After {first + 400} requests: {service.megabytes():.0f} MB", flush=True)
+            own, mapped = service.megabytes("RssAnon"), service.megabytes("RssFile")
+            print(f"After {first + 400}: {own:.0f} MB, and {mapped:.0f} of files", flush=True)
     print(statuses)
 
 
