@@ -32,7 +32,11 @@ impl Lead {
     pub(super) fn may_open(&self, opening: &str) -> bool {
         let runs_on = wants_space(&self.text)
             && opening.starts_with(|c: char| c.is_alphanumeric() && !is_unspaced(c));
-        may_follow(&self.text, opening)
+        // On a blank page, a lower-case start is the start of source code.
+        let starts_badly =
+            self.text.is_empty() && opening.starts_with(|c: char| c.is_lowercase() || c == ' ');
+        !starts_badly
+            && may_follow(&self.text, opening)
             && if self.owes_space { opening.starts_with(' ') } else { !runs_on }
     }
 }

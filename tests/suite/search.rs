@@ -180,3 +180,9 @@ fn the_last_sentence_starts_where_the_segmenter_agrees() {
         assert_eq!(block_on(last_sentence(&world, prompt)).unwrap(), expected);
     }
 }
+
+#[test]
+fn a_blank_page_starts_as_prose_does() {
+    let world = World::new(&[("import| it| all|.|\n", 20.0), ("They| ran| off|.|\n", 1.0)]);
+    assert_eq!(world.find("", None).text, "They ran off.");
+}
