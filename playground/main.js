@@ -3,6 +3,7 @@ import { call, report, setKey } from "./shared.js";
 import { startComplete } from "./complete.js";
 import { startCompose } from "./compose.js";
 import { startParse } from "./parse.js";
+import { startPunctuate } from "./punctuate.js";
 
 const tabs = [...document.querySelectorAll('[role="tab"]')];
 
@@ -31,11 +32,13 @@ const keyForm = document.getElementById("key-form");
 async function start() {
   try {
     const { relations } = await (await call("relations")).json();
+    const { punctuation } = await (await call("info")).json();
     keyForm.hidden = true;
     report("");
     startComplete(document.getElementById("complete"), relations);
     startParse(document.getElementById("parse"));
     startCompose(document.getElementById("compose"), relations);
+    startPunctuate(document.getElementById("punctuate"), punctuation);
   } catch (error) {
     report(error.message, true);
     if (error.status === 401) keyForm.hidden = false;

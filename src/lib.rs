@@ -1,7 +1,7 @@
 //! Parse the rhetorical structure of text, and steer a language model by it.
 //!
 //! From the top down, each module uses only those after it: [`cli`], [`server`], [`train`],
-//! [`eval`], [`corpus`], [`engine`], [`steer`], [`models`], [`rst`], [`ops`].
+//! [`eval`], [`corpus`], [`engine`], [`steer`], [`models`], [`punct`], [`rst`], [`ops`].
 
 #![deny(unsafe_code)]
 
@@ -12,6 +12,7 @@ pub mod eval;
 pub mod models;
 #[allow(unsafe_code)]
 pub mod ops;
+pub mod punct;
 pub mod rst;
 pub mod server;
 pub mod steer;

@@ -1,6 +1,5 @@
 //! `rhetor compose`
 
-use std::io::Read;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -8,8 +7,7 @@ use futures::executor::block_on;
 use serde_json::Value;
 
 use super::options::EngineOptions;
-use super::print;
-use crate::corpus::{decode, read_text};
+use super::{print, read_input};
 use crate::engine::ComposeRequest;
 
 #[derive(clap::Args)]
@@ -25,6 +23,9 @@ pub struct Compose {
     /// Repeats a sample
     #[arg(long)]
     seed: Option<i64>,
+    /// Mend the marks where leaves meet, by this language's punctuation model
+    #[arg(short, long)]
+    language: Option<String>,
     /// Print what POST /compose would answer
     #[arg(long)]
     json: bool,
@@ -39,6 +40,7 @@ impl Compose {
             context: self.context.or(given.context),
             temperature: self.temperature.or(given.temperature),
             seed: self.seed.or(given.seed),
+            language: self.language.or(given.language),
             ..given
         };
         let passage = block_on(self.engine.start()?.compose(request))?;
@@ -58,15 +60,7 @@ impl Compose {
     }
 
     fn read(&self) -> Result<ComposeRequest> {
-        let text = match self.plan.as_deref().filter(|path| *path != "-") {
-            Some(path) => read_text(path)?,
-            None => {
-                let mut bytes = Vec::new();
-                std::io::stdin().read_to_end(&mut bytes)?;
-                decode(&bytes)?
-            }
-        };
-        let value: Value = serde_json::from_str(&text)?;
+        let value: Value = serde_json::from_str(&read_input(self.plan.as_deref())?)?;
         let request =
             if value.get("plan").is_some() { value } else { serde_json::json!({"plan": value}) };
         Ok(serde_path_to_error::deserialize(request)?)

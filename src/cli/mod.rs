@@ -5,17 +5,20 @@ mod compose;
 mod eval;
 mod options;
 mod parse;
+mod punctuate;
 mod serve;
 mod settings;
 mod telemetry;
 mod train;
 
-use std::io::Write;
-use std::path::PathBuf;
+use std::io::{IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{CommandFactory, FromArgMatches};
+
+use crate::corpus::{decode, read_text};
 
 #[derive(clap::Parser)]
 #[command(version, about, after_help = settings::HELP)]
@@ -48,11 +51,13 @@ enum Command {
     Compose(compose::Compose),
     /// Parse texts into RST trees
     Parse(parse::Parse),
+    /// Restore, explain or rearrange punctuation
+    Punctuate(punctuate::Punctuate),
     /// Download the models, so that later commands need no network
     Pull(options::ModelOptions),
-    /// Train a parser on treebanks
+    /// Train a discourse parser, or the models for punctuation
     Train(train::Train),
-    /// Score a parser, steering or composition
+    /// Score a parser, steering, composition or punctuation
     #[command(subcommand)]
     Eval(eval::Eval),
     /// Print the OpenAPI description of the service
@@ -93,11 +98,23 @@ fn run() -> Result<()> {
         Command::Complete(complete) => complete.run(),
         Command::Compose(compose) => compose.run(),
         Command::Parse(parse) => parse.run(),
+        Command::Punctuate(punctuate) => rayon::scope(|_| punctuate.run()),
         Command::Pull(models) => models.pull(),
         Command::Train(train) => train.run(),
         Command::Eval(eval) => eval.run(),
         Command::Openapi => print(&crate::server::openapi()?),
     }
+}
+
+/// A file, or for `-` or none, standard input.
+fn read_input(path: Option<&Path>) -> Result<String> {
+    if let Some(path) = path.filter(|path| *path != "-") {
+        return read_text(path);
+    }
+    ensure!(path.is_some() || !std::io::stdin().is_terminal(), "give a file or standard input");
+    let mut bytes = Vec::new();
+    std::io::stdin().read_to_end(&mut bytes)?;
+    decode(&bytes)
 }
 
 /// Unlike `print!`, this does not panic on a closed pipe.

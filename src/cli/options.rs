@@ -1,8 +1,10 @@
 //! The flags that choose hardware and models, which several commands share.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
-use crate::engine::{CompleteRequest, Engine, Limits, Models, Steering};
+use crate::engine::{CompleteRequest, Engine, Limits, Models, Punctuator, Steering};
 use crate::models::LanguageModel;
 use crate::models::dmrst::{BUNDLED, Parser};
 use crate::ops::{Backend, DeviceChoice, Kernels, Precision};
@@ -57,21 +59,66 @@ pub struct ModelOptions {
     model: String,
     #[command(flatten)]
     parser: ParserOptions,
+    #[command(flatten)]
+    punctuation: PunctuationFiles,
 }
 
 impl ModelOptions {
     /// The models load one after the other, which keeps the peak of memory low.
-    fn load(&self) -> Result<Models> {
+    pub fn load(&self) -> Result<Models> {
         let parser = self.parser.load()?;
         let language = (self.model != "none")
             .then(|| LanguageModel::load(parser.backend(), &self.model))
             .transpose()?;
-        Ok(Models { parser, language })
+        // Another parser's encoder need not be the dependency parser's.
+        let encoder = self.parser.encoder.as_deref().filter(|_| self.parser.parser == BUNDLED);
+        let mut punctuation = self.punctuation.open(parser.backend(), encoder)?;
+        punctuation.share_tokenizer(&parser.config.architecture.encoder, parser.tokenizer());
+        Ok(Models { parser, language, punctuation })
     }
 
     /// Loading fetches exactly the files that a start needs, and proves them whole.
     pub fn pull(&self) -> Result<()> {
-        self.load().map(|_| tracing::info!("the models are on disk, and they load"))
+        self.load()?
+            .punctuation
+            .syntax()
+            .map(|_| tracing::info!("the models are on disk, and they load"))
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Models")]
+struct PunctuationFiles {
+    /// Models from `rhetor train punctuation`, which add languages or replace the bundled ones
+    #[arg(long, value_name = "FILES", value_delimiter = ',')]
+    punctuation: Vec<PathBuf>,
+    /// The dependency parser: `bundled`, or a file from `rhetor train syntax`
+    #[arg(long, default_value = BUNDLED)]
+    syntax: String,
+}
+
+impl PunctuationFiles {
+    fn open(&self, backend: &Backend, encoder: Option<&str>) -> Result<Punctuator> {
+        Punctuator::new(backend, &self.punctuation, &self.syntax, encoder)
+    }
+}
+
+/// For the commands that need no discourse parser.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None, next_help_heading = "Models")]
+pub struct PunctuatorOptions {
+    /// Where to find the dependency parser's encoder, as a folder or hub name [default: where it says]
+    #[arg(long)]
+    encoder: Option<String>,
+    #[command(flatten)]
+    files: PunctuationFiles,
+    #[command(flatten)]
+    hardware: Hardware,
+}
+
+impl PunctuatorOptions {
+    pub fn open(&self) -> Result<Punctuator> {
+        self.files.open(&self.hardware.backend()?, self.encoder.as_deref())
     }
 }
 

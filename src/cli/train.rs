@@ -2,14 +2,48 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::options::Hardware;
+use super::options::{Hardware, PunctuatorOptions};
 use crate::corpus::Recipe;
-use crate::train::Run;
+use crate::models::write_atomically;
+use crate::punct::training::Settings;
+use crate::train::parser::{self, Start};
+use crate::train::punctuation::Lesson;
+use crate::train::{Run, syntax};
 
 #[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
 pub struct Train {
+    #[command(subcommand)]
+    other: Option<Other>,
+    #[command(flatten)]
+    course: Option<Course>,
+    /// Start from the weights and labels of this parser, `bundled` or a file; from their mean, if repeated
+    #[arg(long, value_name = "PARSER")]
+    start: Vec<String>,
+    /// Write the mean of the --start parsers, measured on the dev sets, without training
+    #[arg(long, requires = "start", conflicts_with_all = ["resume", "stop_after"])]
+    average: bool,
+    #[command(flatten)]
+    hardware: Hardware,
+}
+
+#[derive(clap::Subcommand)]
+enum Other {
+    /// Train a punctuation model on a dependency treebank
+    Punctuation(Punctuation),
+    /// Train the dependency parser that punctuation uses where no trees are given
+    Syntax {
+        #[command(flatten)]
+        course: Course,
+        #[command(flatten)]
+        hardware: Hardware,
+    },
+}
+
+#[derive(clap::Args)]
+struct Course {
     /// The folder that the recipe's corpus paths start from
     #[arg(long, value_name = "FOLDER")]
     data: PathBuf,
@@ -19,35 +53,74 @@ pub struct Train {
     /// Changes to the bundled parser's recipe
     #[arg(long, value_name = "FILE")]
     recipe: Option<PathBuf>,
-    /// Start from the weights and labels of this parser, `bundled` or a file; from their mean, if repeated
-    #[arg(long, value_name = "PARSER")]
-    start: Vec<String>,
-    /// Write the mean of the --start parsers, measured on the dev sets, without training
-    #[arg(long, requires = "start", conflicts_with_all = ["resume", "stop_after"])]
-    average: bool,
     /// Go on with an interrupted run
     #[arg(long)]
     resume: bool,
     /// Save the state and stop once the run has done this many steps
     #[arg(long, value_name = "STEPS")]
     stop_after: Option<usize>,
+}
+
+#[derive(clap::Args)]
+struct Punctuation {
+    /// A folder of CoNLL-U files whose names end in train.conllu and dev.conllu
+    #[arg(long, value_name = "FOLDER")]
+    treebank: PathBuf,
+    /// The name by which requests choose the model, such as fr
+    #[arg(short, long)]
+    language: String,
+    /// The treebank's name and licence, which the model will state
+    #[arg(long, default_value = "not stated")]
+    source: String,
+    /// Where to write the model
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// Do not learn the dependency parser's view, which helps where no trees are given
+    #[arg(long)]
+    trees_only: bool,
     #[command(flatten)]
-    hardware: Hardware,
+    settings: Settings,
+    #[command(flatten)]
+    models: PunctuatorOptions,
+}
+
+impl Punctuation {
+    fn run(&self) -> Result<()> {
+        let Self { treebank, language, source, output, settings, .. } = self;
+        Run { output, resume: false, stop_after: None }.check_output()?;
+        let syntax = (!self.trees_only).then(|| self.models.open()?.syntax()).transpose()?;
+        let model =
+            Lesson { treebank, language, source, settings: *settings }.train(syntax.as_deref())?;
+        write_atomically(output, &model.to_bytes()?)
+    }
+}
+
+impl Course {
+    fn run(&self) -> Run<'_> {
+        Run { output: &self.output, resume: self.resume, stop_after: self.stop_after }
+    }
 }
 
 impl Train {
     pub fn run(self) -> Result<()> {
-        let (recipe, backend) = (Recipe::load(self.recipe.as_deref())?, self.hardware.backend()?);
-        let Self { data, output, start, resume, stop_after, .. } = &self;
-        let run = Run {
-            recipe: &recipe,
-            data,
-            output,
-            starts: start,
-            only_average: self.average,
-            resume: *resume,
-            stop_after: *stop_after,
-        };
-        rayon::scope(|_| run.train(&backend))
+        rayon::scope(|_| match &self.other {
+            Some(Other::Punctuation(punctuation)) => punctuation.run(),
+            Some(Other::Syntax { course, hardware }) => {
+                let recipe = syntax::Recipe::load(course.recipe.as_deref())?;
+                syntax::train(&course.run(), &recipe, &course.data, &hardware.backend()?)
+            }
+            None => {
+                let course = self.course.as_ref().context("give --data and --output")?;
+                let recipe = Recipe::load(course.recipe.as_deref())?;
+                let start = Start { parsers: &self.start, only_average: self.average };
+                parser::train(
+                    &course.run(),
+                    &recipe,
+                    &course.data,
+                    &start,
+                    &self.hardware.backend()?,
+                )
+            }
+        })
     }
 }

@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 
 use super::{Document, conllu, read_text};
 use crate::models::dmrst::tile;
+use crate::punct::conllu::{Row, documents};
 use crate::rst::{Label, Node, Nuclearity};
 
 pub fn read(folder: &Path, split: &str, multinuclear: &[String]) -> Result<Vec<Document>> {
@@ -19,10 +20,9 @@ pub fn read(folder: &Path, split: &str, multinuclear: &[String]) -> Result<Vec<D
     let (conllu, table) = (read_text(&words)?, read_text(&relations)?);
     let links =
         links(&table, multinuclear).with_context(|| format!("in {}", relations.display()))?;
-    let documents =
-        conllu::documents(&conllu).with_context(|| format!("in {}", words.display()))?;
-    let document = |(name, words): &(&str, Vec<conllu::Word>)| {
-        let edus = || words.chunk_by(|_, next| !next.notes.contains("Seg=B-seg"));
+    let documents = documents(&conllu).with_context(|| format!("in {}", words.display()))?;
+    let document = |(name, words): &(&str, Vec<Row>)| {
+        let edus = || words.chunk_by(|_, next| !next.notes().contains("Seg=B-seg"));
         let (mut tree, sentences) = conllu::join(edus());
         for (index, pair) in tile(edus().map(<[_]>::len)).windows(2).enumerate() {
             if let Some(label) = links.get(&(*name, pair[0].clone(), pair[1].clone())) {

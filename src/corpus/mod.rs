@@ -1,6 +1,7 @@
 //! Treebanks as raw text with labelled trees, for training and scoring.
 
 mod conllu;
+mod dependencies;
 mod detokenise;
 mod disrpt;
 mod recipe;
@@ -11,7 +12,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 
-pub use recipe::{Corpus, PairSettings, Recipe, Settings};
+pub use dependencies::treebank;
+pub use recipe::{Corpus, PairSettings, Recipe, Settings, check_shares, overlaid};
 
 use crate::models::dmrst::{Reader, Tokens};
 use crate::rst::{Node, Tree, read};

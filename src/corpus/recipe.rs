@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
@@ -40,6 +41,7 @@ pub struct Settings {
     pub segmentation_weight: f64,
     pub min_label_count: usize,
     pub step_tokens: usize,
+    #[serde(default)]
     pub paragraph_dropout: f64,
     pub token_dropout: f64,
 }
@@ -118,55 +120,65 @@ fn inherit(bundled: &[Value], corpus: Value) -> Value {
     }
 }
 
+/// The `bundled` recipe, with the file at `path` laid over it.
+pub fn overlaid<T: DeserializeOwned>(
+    bundled: &str,
+    path: Option<&Path>,
+    check: impl FnOnce(&T) -> Result<()>,
+) -> Result<T> {
+    let mut table: Table = bundled.parse()?;
+    let Some(path) = path else { return Ok(table.try_into()?) };
+    let overlay = || {
+        for (key, value) in super::read_text(path)?.parse::<Table>()? {
+            match (table.get_mut(&key), value) {
+                (Some(Value::Table(section)), Value::Table(changes)) => section.extend(changes),
+                (Some(Value::Array(bundled)), Value::Array(own)) if key == "corpus" => {
+                    *bundled = own.into_iter().map(|corpus| inherit(bundled, corpus)).collect();
+                }
+                (_, value) => drop(table.insert(key, value)),
+            }
+        }
+        let format = &table["format"];
+        ensure!(
+            *format == Value::Integer(1),
+            "it has format {format} and this rhetor reads 1; upgrade rhetor"
+        );
+        let recipe = table.try_into()?;
+        check(&recipe).map(|()| recipe)
+    };
+    overlay().with_context(|| format!("in the recipe {}", path.display()))
+}
+
+pub fn check_shares(shares: &[(&str, f64)]) -> Result<()> {
+    for (name, share) in shares {
+        ensure!((0.0..=1.0).contains(share), "{name} must be between 0 and 1");
+    }
+    Ok(())
+}
+
+impl Settings {
+    pub fn check(&self) -> Result<()> {
+        ensure!(self.epochs > 0, "epochs must be 1 or more");
+        for (name, share) in [("dropout", self.dropout), ("averaging", self.averaging.into())] {
+            ensure!((0.0..1.0).contains(&share), "{name} must be at least 0 and less than 1");
+        }
+        check_shares(&[
+            ("paragraph_dropout", self.paragraph_dropout),
+            ("token_dropout", self.token_dropout),
+        ])
+    }
+}
+
 impl Recipe {
     /// The bundled parser's recipe, with the file at `path` laid over it.
     pub fn load(path: Option<&Path>) -> Result<Self> {
-        let mut table: Table = include_str!("../../config/parser.toml").parse()?;
-        let Some(path) = path else { return Ok(table.try_into()?) };
-        let overlaid = || {
-            for (key, value) in super::read_text(path)?.parse::<Table>()? {
-                match (table.get_mut(&key), value) {
-                    (Some(Value::Table(section)), Value::Table(changes)) => section.extend(changes),
-                    (Some(Value::Array(bundled)), Value::Array(own)) => {
-                        *bundled = own.into_iter().map(|corpus| inherit(bundled, corpus)).collect();
-                    }
-                    (_, value) => drop(table.insert(key, value)),
-                }
-            }
-            let recipe: Self = table.try_into()?;
-            recipe.check().map(|()| recipe)
-        };
-        overlaid().with_context(|| format!("in the recipe {}", path.display()))
-    }
-
-    fn check(&self) -> Result<()> {
-        let (training, pairs) = (&self.training, &self.pairs);
-        ensure!(
-            self.format == 1,
-            "it has format {} and this rhetor reads 1; upgrade rhetor",
-            self.format
-        );
-        ensure!(!self.corpora.is_empty(), "it needs at least one [[corpus]]");
-        ensure!(
-            training.epochs > 0 && self.architecture.label_size > 0,
-            "epochs and label_size must be 1 or more"
-        );
-        for (name, share) in
-            [("dropout", training.dropout), ("averaging", training.averaging.into())]
-        {
-            ensure!((0.0..1.0).contains(&share), "{name} must be at least 0 and less than 1");
-        }
-        let shares = [
-            ("paragraph_dropout", training.paragraph_dropout),
-            ("token_dropout", training.token_dropout),
-            ("cut", pairs.cut),
-            ("incremental", pairs.incremental),
-            ("comma", pairs.comma),
-        ];
-        for (name, share) in shares {
-            ensure!((0.0..=1.0).contains(&share), "{name} must be between 0 and 1");
-        }
-        Ok(())
+        overlaid(include_str!("../../config/parser.toml"), path, |recipe: &Self| {
+            ensure!(!recipe.corpora.is_empty(), "it needs at least one [[corpus]]");
+            ensure!(recipe.architecture.label_size > 0, "label_size must be 1 or more");
+            let PairSettings { cut, incremental, comma, .. } = recipe.pairs;
+            check_shares(&[("cut", cut), ("incremental", incremental), ("comma", comma)])?;
+            recipe.training.check()
+        })
     }
 
     pub(super) fn label(&self, corpus: &Corpus, raw: &Label) -> Result<Label> {

@@ -1,12 +1,13 @@
 //! Questions of one kind that wait for a model's next pass.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::hash::Hash;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
 use anyhow::{Result, anyhow};
+use rustc_hash::FxHashMap;
 use tokio::sync::oneshot;
 
 /// What a pass can answer.
@@ -98,7 +99,7 @@ impl<Q: Ask, A: Clone> Asks<Q, A> {
 
 /// Each question once, and the place of every one among those.
 fn distinct<'a, Q: Ask + 'a>(questions: impl Iterator<Item = &'a Q>) -> (Vec<Q>, Vec<usize>) {
-    let (mut seen, mut distinct) = (HashMap::new(), Vec::new());
+    let (mut seen, mut distinct) = (FxHashMap::default(), Vec::new());
     let places = questions.map(|question| {
         *seen.entry(question.key()).or_insert_with(|| {
             distinct.push(question.clone());

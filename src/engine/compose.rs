@@ -6,7 +6,8 @@ use utoipa::ToSchema;
 use super::relations::{self, Assessment};
 use super::resident::Resident;
 use super::session::Session;
-use super::{Engine, Error, Steering, Strategy, Usage, metrics};
+use super::{Engine, Error, Models, Steering, Strategy, Usage, metrics};
+use crate::punct::Model;
 use crate::rst::layout::is_blank;
 use crate::rst::write::{JsonEdu, JsonNode, JsonTree};
 use crate::steer::compose::{self, Composer, Passage, Planned};
@@ -49,6 +50,9 @@ pub struct ComposeRequest {
     pub temperature: Option<f32>,
     /// Repeats a sample.
     pub seed: Option<i64>,
+    /// With one, that language's punctuation model mends the marks where leaves meet.
+    #[schema(example = "en")]
+    pub language: Option<String>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -81,6 +85,7 @@ pub struct Checked {
     plan: compose::Plan,
     names: Vec<String>,
     context: String,
+    language: Option<String>,
     given_tokens: usize,
     settings: Settings,
     chance: Option<Chance>,
@@ -96,12 +101,14 @@ impl ComposeRequest {
             plan: compose::Plan { leaves: Vec::new(), nodes: Vec::new() },
             names: Vec::new(),
             context: self.context.unwrap_or_default(),
+            language: self.language,
             given_tokens: 0,
             settings,
             chance: Strategy::Search
                 .unless_heated(self.temperature)
                 .chance(self.temperature, self.seed)?,
         };
+        checked.punctuation(engine.models())?;
         checked.flatten(engine, self.plan, "plan", 0)?;
         let given: Vec<&str> = checked.plan.leaves.iter().flatten().map(String::as_str).collect();
         let lead = Lead::new(&checked.context, &given.join(" "));
@@ -164,6 +171,10 @@ impl Checked {
         Ok(())
     }
 
+    fn punctuation<'a>(&self, models: &'a Models) -> Result<Option<&'a Model>, Error> {
+        self.language.as_ref().map(|language| models.punctuation.model(language)).transpose()
+    }
+
     fn open_tokens(&self) -> usize {
         self.plan.leaves.iter().filter(|leaf| leaf.is_none()).count() * self.settings.max_tokens
     }
@@ -174,9 +185,9 @@ impl Checked {
             .cache_tokens
             .take(self.given_tokens + self.open_tokens() + WIDTH * settings.max_tokens)
             .await?;
-        let scorer = &Session::new(resident)?;
+        let (scorer, punctuation) = (&Session::new(resident)?, self.punctuation(resident.models)?);
         let Passage { tree, judgements, tokens } =
-            Composer { scorer, settings: *settings, chance: *chance, context, plan }
+            Composer { scorer, settings: *settings, chance: *chance, context, plan, punctuation }
                 .write()
                 .await?;
         let nodes = plan.nodes.iter().zip(names.clone()).zip(judgements).map(

@@ -33,7 +33,11 @@ static PASS_SECONDS: LazyLock<HistogramVec> = LazyLock::new(|| {
     histogram("rhetor_batch_seconds", "The time of a pass of a model.", &["model"], 0.001, 13)
 });
 static TOKENS: LazyLock<IntCounterVec> = LazyLock::new(|| {
-    counter("rhetor_tokens_total", "Tokens in prompts, completions and parsed texts.", &["kind"])
+    counter(
+        "rhetor_tokens_total",
+        "Tokens in prompts, completions and parsed texts, and words punctuated.",
+        &["kind"],
+    )
 });
 static RELATIONS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     counter(

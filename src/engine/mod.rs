@@ -8,6 +8,7 @@ mod error;
 pub mod metrics;
 mod parse;
 mod pulse;
+mod punctuation;
 mod relations;
 mod resident;
 mod session;
@@ -27,11 +28,15 @@ pub use complete::{Choice, CompleteRequest, CompleteResponse, Relations, Usage};
 pub use compose::{ComposeRequest, ComposeResponse, ComposedNode, Plan};
 pub use error::Error;
 pub use parse::{Input, Inputs};
+pub use punctuation::{
+    Analysed, Move, PunctuationLanguage, PunctuationRequest, Punctuator, Reference,
+    RephraseRequest, Rephrased, Restored,
+};
 pub use relations::{Relation, is_structural};
 pub use steering::{Steering, Strategy};
 
 use crate::models::LanguageModel;
-use crate::models::dmrst::Parser;
+use crate::models::dmrst::{BUNDLED, Parser};
 use crate::rst::Tree;
 use pulse::{Pulse, State};
 use resident::{Job, Resident};
@@ -40,7 +45,7 @@ use resident::{Job, Resident};
 #[derive(Clone, Copy, Debug, clap::Args, Serialize, ToSchema)]
 #[command(next_help_heading = "Limits")]
 pub struct Limits {
-    /// Characters in one request to parse
+    /// Characters in one request to parse or punctuate
     #[arg(long, default_value_t = 1_200_000, value_parser = clap::value_parser!(u32).range(1..=100_000_000))]
     pub max_text_chars: u32,
     /// EDUs in one request to parse
@@ -63,6 +68,14 @@ impl Limits {
         16 * self.max_prompt_tokens as usize
     }
 
+    fn check_chars(self, field: &str, chars: usize) -> Result<(), Error> {
+        let limit = self.max_text_chars as usize;
+        let mend = format_args!(
+            "it has {chars} characters and the limit is {limit}; split it into smaller parts"
+        );
+        Error::unless(chars <= limit, field, mend)
+    }
+
     /// The most bytes that a request with `chars` characters of text can need. JSON may spell one
     /// character as two six-byte escapes.
     pub fn bytes_for(chars: usize) -> usize {
@@ -74,9 +87,19 @@ pub struct Models {
     pub parser: Parser,
     /// Without one, the engine only parses.
     pub language: Option<LanguageModel>,
+    pub punctuation: Punctuator,
 }
 
 impl Models {
+    /// With the bundled punctuation models.
+    pub fn new(parser: Parser, language: Option<LanguageModel>) -> anyhow::Result<Self> {
+        Ok(Self {
+            punctuation: Punctuator::new(parser.backend(), &[], BUNDLED, None)?,
+            parser,
+            language,
+        })
+    }
+
     fn language(&self) -> Result<&LanguageModel, Error> {
         self.language.as_ref().ok_or_else(|| {
             Error::invalid("prompt", "no language model is loaded; start rhetor with --model")
@@ -164,6 +187,53 @@ impl Engine {
         let place = self.admit()?;
         let size = inputs.check(&self.models.parser, self.limits)?;
         place.submit(move |resident| inputs.run(resident, size).boxed_local()).await
+    }
+
+    pub async fn restore(&self, request: PunctuationRequest) -> Result<Restored, Error> {
+        self.punctuate(request, async |resident, request| {
+            resident.models.punctuation.restore(request, &resident.pause()).await
+        })
+        .await
+    }
+
+    pub async fn analyse(&self, request: PunctuationRequest) -> Result<Analysed, Error> {
+        self.punctuate(request, async |resident, request| {
+            resident.models.punctuation.analyse(request, &resident.pause()).await
+        })
+        .await
+    }
+
+    pub async fn rephrase(&self, request: RephraseRequest) -> Result<Rephrased, Error> {
+        let (request, edits) = request.split();
+        edits.check()?;
+        self.punctuate(request, async |resident, request| {
+            resident.models.punctuation.rephrase(request, edits, &resident.pause()).await
+        })
+        .await
+    }
+
+    async fn punctuate<T: Send + 'static>(
+        &self,
+        request: PunctuationRequest,
+        work: impl AsyncFnOnce(&Resident<'_>, &PunctuationRequest) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let place = self.admit()?;
+        let chars = self.models.punctuation.check(&request, self.limits)?;
+        if request.conllu.is_none() && !self.models.punctuation.has_syntax() {
+            // It loads on a thread of its own, while the step loop serves others.
+            let (models, (reply, loaded)) = (self.models.clone(), oneshot::channel());
+            std::thread::spawn(move || reply.send(models.punctuation.syntax().map(drop)));
+            loaded.await.map_err(anyhow::Error::from)??;
+        }
+        place
+            .submit(move |resident| {
+                async move {
+                    let _room = resident.text_chars.take(chars).await?;
+                    work(resident, &request).await
+                }
+                .boxed_local()
+            })
+            .await
     }
 
     /// The language model's perplexity over all of `text` but its first token.

@@ -1,17 +1,14 @@
 //! Parse requests: their checks, and their run a slice at a time.
 
-use std::cell::Cell;
-use std::time::{Duration, Instant};
-
 use super::resident::Resident;
 use super::{Error, Limits, metrics};
 use crate::models::dmrst::{Parser, Reader, Text, TooManyEdus};
 use crate::rst::Tree;
 use crate::rst::layout::is_blank;
 
-/// A parse gives way at its first pause after this long.
-const TURN: Duration = Duration::from_millis(25);
 const WORDS_AT_ONCE: usize = 2048;
+/// A shorter request is tokenised in one go.
+const SHORT_CHARS: usize = 2048;
 
 /// One text, whole or already cut into EDUs.
 #[derive(Clone, Debug)]
@@ -69,15 +66,8 @@ impl Inputs {
         )?;
         let filled = !inputs.is_empty() && inputs.iter().all(|input| !input.parts().is_empty());
         Error::unless(filled, &whole, "is empty; give at least one")?;
-        let (chars, limit) =
-            (inputs.iter().map(Input::chars).sum(), limits.max_text_chars as usize);
-        Error::unless(
-            chars <= limit,
-            &whole,
-            format_args!(
-                "it has {chars} characters and the limit is {limit}; split it into smaller parts"
-            ),
-        )?;
+        let chars = inputs.iter().map(Input::chars).sum();
+        limits.check_chars(&whole, chars)?;
         let limit = limits.max_edus as usize;
         Error::unless(
             inputs.iter().map(|input| input.parts().len()).sum::<usize>() <= limit,
@@ -102,18 +92,11 @@ impl Inputs {
     ) -> Result<Vec<Tree>, Error> {
         let _room = resident.text_chars.take(chars).await?;
         let (parser, limit) = (&resident.models.parser, resident.limits.max_edus as usize);
-        let turn = Cell::new(None);
-        let pause = async || {
-            if turn.get().is_none_or(|began: Instant| began.elapsed() > TURN) {
-                resident.take_turn().await?;
-                turn.set(Some(Instant::now()));
-            }
-            Ok(())
-        };
+        let pause = resident.pause();
         let (mut reader, mut texts) = (parser.reader(), Vec::new());
         for (index, input) in self.all().iter().enumerate() {
             // Splitting new words is the slow part of tokenising, and the reader remembers them.
-            for part in input.parts().iter().filter(|_| chars > WORDS_AT_ONCE) {
+            for part in input.parts().iter().filter(|_| chars > SHORT_CHARS) {
                 for words in part.split(is_blank).collect::<Vec<_>>().chunks(WORDS_AT_ONCE) {
                     pause().await?;
                     reader.learn(words)?;

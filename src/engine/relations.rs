@@ -139,8 +139,7 @@ impl Assessment {
     pub fn new(labels: &[Label], target: Option<&Target>, judgement: Option<&Judgement>) -> Self {
         let best = |judgement: &Judgement| argmax(&judgement.probabilities);
         Self {
-            satisfied: target
-                .map(|target| judgement.is_some_and(|judgement| target.holds(judgement))),
+            satisfied: target.map(|target| target.holds(judgement)),
             parsed_as: judgement.map(|judgement| labels[best(judgement)].to_string()),
             probability: judgement.map_or(0.0, |judgement| {
                 target.map_or(judgement.probabilities[best(judgement)], |target| {

@@ -1,11 +1,12 @@
 //! The step loop. Requests join and leave between any two passes.
 
-use std::cell::RefCell;
-use std::collections::VecDeque;
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, VecDeque};
 use std::hash::Hash;
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Receiver;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -18,8 +19,9 @@ use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 use super::asks::{Ask, Asks};
 use super::pulse::{Pulse, State};
 use super::{Error, Limits, Models};
-use crate::models::dmrst::{Glance, Pair, Verdict, pick, tile};
+use crate::models::dmrst::{Glance, Pause, Verdict};
 use crate::models::{KvCache, Prefix};
+use crate::steer::{Judgement, Next};
 
 /// Tokens that each pool of running completions may hold in the caches, for each in a pass.
 const CACHED_PER_PASS_TOKEN: usize = 8;
@@ -27,27 +29,27 @@ const CACHED_PER_PASS_TOKEN: usize = 8;
 const PARSER_PASSES_PER_STEP: usize = 2;
 /// The language model does not wait for those at the parser, if it has this many waiting for each.
 const READERS_PER_STRAGGLER: usize = 8;
+/// Long work gives way at its first pause after this long.
+const TURN: Duration = Duration::from_millis(25);
 /// After a turn of long work, short work has this many times as long.
 const SHORT_WORK_SHARE: u32 = 3;
 
 pub type Job = Box<dyn for<'a> FnOnce(&'a Resident<'a>) -> LocalBoxFuture<'a, ()> + Send>;
 
-/// What the language model has read, and the tokens that follow.
-type Read = (Prefix, Vec<u32>);
+/// The first EDU's last mark, and the second's text.
+pub type GuessKey = (Option<char>, String);
+
+/// What the language model has read, the tokens that follow, and how many next ones are wanted.
+#[derive(Clone)]
+pub struct Read {
+    pub prefix: Prefix,
+    pub tokens: Vec<u32>,
+    pub count: usize,
+}
 
 impl Ask for Read {
     fn key(&self) -> impl Hash + Eq {
-        (self.0.rows(), &self.1)
-    }
-
-    fn cost(&self) -> usize {
-        self.1.len()
-    }
-}
-
-impl Ask for Pair {
-    fn key(&self) -> impl Hash + Eq {
-        self
+        (self.prefix.rows(), &self.tokens, self.count)
     }
 
     fn cost(&self) -> usize {
@@ -87,10 +89,9 @@ pub struct Resident<'a> {
     pub limits: Limits,
     pub cache_tokens: Budget,
     pub text_chars: Budget,
-    /// Each gives the log-probabilities of the next token.
-    pub reads: Asks<Read, (Prefix, Rc<[f32]>)>,
-    pub verdicts: Asks<Pair, Verdict>,
-    pub glances: Asks<Glance, (Glance, Option<Vec<f32>>)>,
+    pub reads: Asks<Read, (Prefix, Next)>,
+    pub glances: Asks<Glance, (Glance, Option<Verdict>)>,
+    pub guesses: RefCell<HashMap<GuessKey, Judgement>>,
     turns: RefCell<VecDeque<oneshot::Sender<()>>>,
     language_cache: RefCell<KvCache>,
     parser_cache: RefCell<KvCache>,
@@ -115,8 +116,8 @@ impl<'a> Resident<'a> {
                 pools: [chars / 4, chars].map(Semaphore::new),
             },
             reads: Asks::new("language", pass),
-            verdicts: Asks::new("parser", pass),
-            glances: Asks::new("parser_incremental", pass),
+            glances: Asks::new("parser", pass),
+            guesses: RefCell::default(),
             turns: RefCell::default(),
             language_cache: RefCell::default(),
             parser_cache: RefCell::default(),
@@ -142,9 +143,7 @@ impl<'a> Resident<'a> {
             let is_turn = turn.is_some_and(|turn| turn.send(()).is_ok());
             let has_passed = !is_turn && self.pass(&mut parsed);
             jobs.extend(queue.try_iter().map(|job| job(self)));
-            while let Poll::Ready(Some(())) =
-                jobs.poll_next_unpin(&mut Context::from_waker(Waker::noop()))
-            {}
+            settle(&mut jobs);
             owed = match (is_turn, has_passed) {
                 (true, _) => SHORT_WORK_SHARE * started.elapsed(),
                 (_, true) => owed.saturating_sub(started.elapsed()),
@@ -157,46 +156,46 @@ impl<'a> Resident<'a> {
     /// and the language model's costs most, so that waits until most requests are at their next token.
     fn pass(&self, parsed: &mut usize) -> bool {
         let parser = &self.models.parser;
-        let (readers, glancing, judging) =
-            (self.reads.askers(), self.glances.askers(), self.verdicts.askers());
+        let (readers, parsers) = (self.reads.askers(), self.glances.askers());
         let is_due = *parsed >= PARSER_PASSES_PER_STEP * parser.pass_tokens()
-            || (*parsed > 0 && readers >= READERS_PER_STRAGGLER * (glancing + judging))
-            || glancing + judging == 0;
+            || (*parsed > 0 && readers >= READERS_PER_STRAGGLER * parsers)
+            || parsers == 0;
         if is_due && readers > 0 {
             *parsed = 0;
             return self.reads.answer(|reads| self.read_all(reads)).is_some();
         }
-        let is_first = *parsed == 0 || *parsed >= PARSER_PASSES_PER_STEP * parser.pass_tokens();
-        let glanced = self.glances.answer(|mut glances| {
-            let labels = parser.glance(&mut self.parser_cache.borrow_mut(), &mut glances)?;
-            Ok(glances.into_iter().zip(labels).collect())
+        let tokens = self.glances.answer(|mut glances| {
+            let verdicts = parser.consider(&mut self.parser_cache.borrow_mut(), &mut glances)?;
+            Ok(glances.into_iter().zip(verdicts).collect())
         });
-        let judge =
-            || self.verdicts.answer(|pairs| parser.judge(&pairs.iter().collect::<Vec<_>>()));
-        let judged = (is_first || judging >= glancing).then(judge).flatten();
-        *parsed += glanced.unwrap_or(0) + judged.unwrap_or(0);
-        glanced.or(judged).is_some()
+        tokens.inspect(|tokens| *parsed += tokens).is_some()
     }
 
-    /// Long work calls this between its slices, and short work goes first.
-    pub async fn take_turn(&self) -> Result<()> {
-        let (turn, granted) = oneshot::channel();
-        self.turns.borrow_mut().push_back(turn);
-        Ok(granted.await?)
+    /// What long work awaits between its slices, so that short work goes first.
+    pub fn pause(&self) -> impl Pause {
+        let began = Cell::new(None);
+        async move || {
+            if began.get().is_none_or(|began: Instant| began.elapsed() > TURN) {
+                let (turn, granted) = oneshot::channel();
+                self.turns.borrow_mut().push_back(turn);
+                granted.await?;
+                began.set(Some(Instant::now()));
+            }
+            Ok(())
+        }
     }
 
-    fn read_all(&self, mut reads: Vec<Read>) -> Result<Vec<(Prefix, Rc<[f32]>)>> {
-        let network = &self.models.language()?.network;
+    fn read_all(&self, mut reads: Vec<Read>) -> Result<Vec<(Prefix, Next)>> {
+        let counts: Vec<usize> = reads.iter().map(|read| read.count).collect();
         let mut batch: Vec<_> =
-            reads.iter_mut().map(|(prefix, tokens)| (prefix, &tokens[..])).collect();
-        let states = network.read(&mut self.language_cache.borrow_mut(), &mut batch)?;
-        let lasts =
-            tile(reads.iter().map(|(_, tokens)| tokens.len())).into_iter().map(|rows| rows.end - 1);
-        let next = network.log_probabilities(&pick(&states, lasts)?)?;
-        let rows = crate::ops::with_values(&next, |values| {
-            values.chunks(values.len() / reads.len()).map(Rc::from).collect::<Vec<_>>()
-        })?;
-        Ok(reads.into_iter().map(|(prefix, _)| prefix).zip(rows).collect())
+            reads.iter_mut().map(|read| (&mut read.prefix, &read.tokens[..])).collect();
+        let network = &self.models.language()?.network;
+        let tops = network.next(&mut self.language_cache.borrow_mut(), &mut batch, &counts)?;
+        Ok(reads
+            .into_iter()
+            .map(|read| read.prefix)
+            .zip(tops.into_iter().map(Next::from))
+            .collect())
     }
 
     pub fn perplexity(&self, text: &str) -> Result<f64, Error> {
@@ -219,4 +218,20 @@ impl<'a> Resident<'a> {
         };
         Ok(f64::from(measure()?).exp())
     }
+}
+
+/// Runs every job as far as it can go. The set hands control back after a few, and asks to be polled
+/// again; a pass that began then would be short of most requests.
+fn settle(jobs: &mut FuturesUnordered<LocalBoxFuture<'_, ()>>) {
+    struct Woken(AtomicBool);
+    impl Wake for Woken {
+        fn wake(self: Arc<Self>) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+    let woken = Arc::new(Woken(false.into()));
+    let waker = Waker::from(woken.clone());
+    while jobs.poll_next_unpin(&mut Context::from_waker(&waker)) == Poll::Ready(Some(()))
+        || woken.0.swap(false, Ordering::Relaxed)
+    {}
 }

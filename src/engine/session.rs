@@ -1,25 +1,25 @@
 //! The resident models as a strategy sees them.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
-use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use futures::future::try_join_all;
+use rustc_hash::FxHashMap;
 
 use super::Error;
-use super::resident::Resident;
-use crate::models::dmrst::{Glance, Pair, Parser, Reader, Tokens};
+use super::resident::{GuessKey, Read, Resident};
+use crate::models::dmrst::{Glance, Pair, Parser, Reader, Tokens, Verdict};
 use crate::models::{LanguageModel, Prefix};
-use crate::steer::{Boundary, Judgement, Question, Scorer, Seam};
+use crate::steer::{Boundary, Judgement, Next, Question, Scorer, Seam};
 
 /// A long prompt is read in parts of this many tokens, between which other requests take a step.
 const READ_AT_ONCE: usize = 256;
 /// Proposals see this many of the first EDU's last tokens. Verdicts see them all.
 const PROPOSAL_LEFT: usize = 96;
 /// One for each mark that a first EDU may end in.
-const LEFTS_KEPT: usize = 4;
-/// Hidden tokens that stand for an unwritten EDU.
+const LEFTS_KEPT: usize = 8;
+/// Guesses that all requests share, at about 250 bytes each.
+const GUESSES_KEPT: usize = 100_000;
+/// Hidden tokens that stand for an unwritten EDU, or for any EDU.
 const UNWRITTEN: usize = 4;
 
 /// One request's view of the models. It answers each question once.
@@ -29,9 +29,11 @@ pub struct Session<'a> {
     language: &'a LanguageModel,
     reader: RefCell<Reader<'a>>,
     /// By pair, so the two views are kept apart.
-    answers: RefCell<HashMap<Pair, Judgement>>,
+    answers: RefCell<FxHashMap<Pair, Judgement>>,
     /// The first EDUs that the incremental view has read.
     lefts: RefCell<Vec<Glance>>,
+    /// The last text whose tokens were counted.
+    counted: RefCell<(String, usize)>,
     /// The last text that the language model read from its start.
     lead: RefCell<(Vec<u32>, Prefix)>,
 }
@@ -47,6 +49,7 @@ impl<'a> Session<'a> {
             reader,
             answers: RefCell::default(),
             lefts: RefCell::default(),
+            counted: RefCell::default(),
             lead: RefCell::default(),
         })
     }
@@ -59,11 +62,18 @@ impl<'a> Session<'a> {
         self.reader.borrow_mut().read(text, cuts)
     }
 
+    fn count(&self, text: &str) -> Result<usize> {
+        if self.counted.borrow().0 != text {
+            self.counted.replace((text.to_owned(), self.tokens(text, &[])?.len()));
+        }
+        Ok(self.counted.borrow().1)
+    }
+
     fn pair(&self, Question { text, cut, seam }: &Question) -> Result<Option<Pair>> {
         let mut tokens =
             self.tokens(text, if *seam == Seam::Joined { &[] } else { std::slice::from_ref(cut) })?;
         let split = match seam {
-            Seam::Joined => self.tokens(&text[..*cut], &[])?.len(),
+            Seam::Joined => self.count(&text[..*cut])?,
             _ => tokens.at([*cut])[0],
         };
         if let Some(mask) = self.parser.mask_token().filter(|_| *seam == Seam::Unwritten) {
@@ -80,9 +90,15 @@ impl<'a> Session<'a> {
         !self.answers.borrow().contains_key(pair)
     }
 
+    /// In the full view.
+    async fn verdicts(&self, pairs: impl Iterator<Item = Pair>) -> Result<Vec<Verdict>> {
+        let answers = self.resident.glances.ask(pairs.map(Glance::from).collect()).await?;
+        Ok(answers.into_iter().filter_map(|(_, verdict)| verdict).collect())
+    }
+
     async fn judge_pairs(&self, pairs: &[Option<Pair>]) -> Result<Vec<Option<Judgement>>> {
         let fresh: Vec<&Pair> = pairs.iter().flatten().filter(|pair| self.is_fresh(pair)).collect();
-        let verdicts = self.resident.verdicts.ask(fresh.iter().copied().cloned().collect()).await?;
+        let verdicts = self.verdicts(fresh.iter().copied().cloned()).await?;
         for (pair, verdict) in fresh.into_iter().zip(verdicts) {
             // Without a segmenter, the given boundary is the only one.
             let starts =
@@ -102,10 +118,72 @@ impl<'a> Session<'a> {
         Ok(pairs.iter().map(|pair| self.known(pair)).collect())
     }
 
+    /// Hidden tokens and `mark` as the first EDU, and `right` as the second.
+    fn pair_after_anything(&self, mark: Option<char>, right: &str) -> Result<Option<Pair>> {
+        let mut tokens = Tokens::default();
+        let mask = self.parser.mask_token().into_iter().cycle().take(UNWRITTEN);
+        let mark = self.tokens(&String::from_iter(mark), &[])?.ids.pop();
+        mask.chain(mark).for_each(|id| tokens.push(id));
+        let split = tokens.len();
+        self.tokens(right, &[])?.ids.into_iter().for_each(|id| tokens.push(id));
+        Ok((1..tokens.len()).contains(&split).then_some(Pair { tokens, split, incremental: false }))
+    }
+
+    async fn make_guesses(&self, keys: Vec<GuessKey>) -> Result<Vec<Option<Judgement>>> {
+        let pairs = keys.iter().map(|(mark, right)| self.pair_after_anything(*mark, right));
+        let pairs: Vec<_> = pairs.collect::<Result<_>>()?;
+        let answers = self.propose_pairs(pairs.clone(), vec![None; keys.len()]).await?;
+        // They are not counted as this request's work, which must not depend on who came first.
+        for pair in pairs.into_iter().flatten() {
+            self.answers
+                .borrow_mut()
+                .remove(&Pair { incremental: self.parser.config.incremental, ..pair });
+        }
+        let mut known = self.resident.guesses.borrow_mut();
+        if known.len() > GUESSES_KEPT {
+            known.clear();
+        }
+        let guesses: Vec<_> = answers.into_iter().map(|(guess, _)| guess).collect();
+        known.extend(
+            keys.into_iter().zip(&guesses).filter_map(|(key, guess)| Some((key, guess.clone()?))),
+        );
+        Ok(guesses)
+    }
+
+    /// In the incremental view, if the parser has one.
+    async fn propose_pairs(
+        &self,
+        mut pairs: Vec<Option<Pair>>,
+        mut memos: Vec<Option<Glance>>,
+    ) -> Result<Vec<(Option<Judgement>, Option<Glance>)>> {
+        let too_long = |pair: &Pair| pair.tokens.len() > self.parser.longest_glance();
+        if !self.parser.config.incremental || pairs.iter().flatten().any(too_long) {
+            return Ok(self.judge_pairs(&pairs).await?.into_iter().zip(memos).collect());
+        }
+        pairs.iter_mut().flatten().for_each(|pair| pair.incremental = true);
+        let fresh =
+            pairs.iter().zip(&mut memos).filter_map(|(pair, memo)| Some((pair.as_ref()?, memo)));
+        let fresh: Vec<_> = fresh.filter(|(pair, _)| self.is_fresh(pair)).collect();
+        let mut glances = Vec::new();
+        for (pair, memo) in &fresh {
+            glances.push(self.resume(pair, memo).await?);
+        }
+        for ((pair, memo), (glance, verdict)) in
+            fresh.into_iter().zip(self.resident.glances.ask(glances).await?)
+        {
+            let probabilities = verdict.map(|own| own.probabilities).unwrap_or_default();
+            self.answers
+                .borrow_mut()
+                .insert(pair.clone(), Judgement { probabilities, boundaries: Vec::new() });
+            *memo = Some(glance);
+        }
+        Ok(pairs.iter().map(|pair| self.known(pair)).zip(memos).collect())
+    }
+
     /// `pair` with as much already read as `memo` or an earlier first EDU allows.
     async fn resume(&self, pair: &Pair, memo: &Option<Glance>) -> Result<Glance> {
-        let lefts = self.lefts.borrow().iter().find_map(|left| left.towards(pair));
-        if let Some(glance) = memo.as_ref().and_then(|memo| memo.towards(pair)).or(lefts) {
+        let known = memo.iter().chain(&*self.lefts.borrow()).find_map(|own| own.towards(pair));
+        if let Some(glance) = known {
             return Ok(glance);
         }
         let (left, _) = self.resident.glances.ask(vec![Glance::left_of(pair)]).await?.remove(0);
@@ -121,8 +199,8 @@ impl Scorer for Session<'_> {
     type Prefix = Prefix;
     type Memo = Option<Glance>;
 
-    async fn read(&self, prefix: &Prefix, tokens: &[u32]) -> Result<(Prefix, Rc<[f32]>)> {
-        let (mut read, mut unread) = ((prefix.clone(), Rc::default()), tokens);
+    async fn read(&self, prefix: &Prefix, tokens: &[u32], count: usize) -> Result<(Prefix, Next)> {
+        let (mut read, mut unread) = ((prefix.clone(), Next::default()), tokens);
         if prefix.is_empty() {
             let (earlier, its_prefix) = &*self.lead.borrow();
             let shared =
@@ -130,7 +208,12 @@ impl Scorer for Session<'_> {
             (read.0, unread) = (its_prefix.first(shared), &tokens[shared..]);
         }
         for part in unread.chunks(READ_AT_ONCE) {
-            read = self.resident.reads.ask(vec![(read.0, part.to_vec())]).await?.remove(0);
+            read = self
+                .resident
+                .reads
+                .ask(vec![Read { prefix: read.0, tokens: part.to_vec(), count }])
+                .await?
+                .remove(0);
         }
         if prefix.is_empty() {
             self.lead.replace((tokens.to_vec(), read.0.clone()));
@@ -155,28 +238,26 @@ impl Scorer for Session<'_> {
             pair.tokens.skip(pair.split.saturating_sub(PROPOSAL_LEFT));
             pair.split = pair.split.min(PROPOSAL_LEFT);
         }
-        let mut memos: Vec<_> = questions.iter().map(|(_, memo)| (*memo).clone()).collect();
-        let too_long = |pair: &Pair| pair.tokens.len() > self.parser.longest_glance();
-        if !self.parser.config.incremental || pairs.iter().flatten().any(too_long) {
-            return Ok(self.judge_pairs(&pairs).await?.into_iter().zip(memos).collect());
+        self.propose_pairs(pairs, questions.iter().map(|(_, memo)| (*memo).clone()).collect()).await
+    }
+
+    async fn guess(&self, questions: &[Question]) -> Result<Vec<Option<Judgement>>> {
+        let mut guesses = vec![None; questions.len()];
+        let (mut fresh, mut waiting) = (Vec::new(), questions.iter().enumerate().peekable());
+        while let Some((at, Question { text, cut, .. })) = waiting.next() {
+            let mark = text[..*cut].chars().next_back().filter(|last| !last.is_alphanumeric());
+            let key = (mark, text[*cut..].to_owned());
+            guesses[at] = self.resident.guesses.borrow().get(&key).cloned();
+            fresh.extend(guesses[at].is_none().then_some((at, key)));
+            // A few at a time, so that they hold little of the cache and others can use them soon.
+            if fresh.len() == self.free_tokens() || (waiting.peek().is_none() && !fresh.is_empty())
+            {
+                let (places, keys): (Vec<_>, Vec<_>) = fresh.drain(..).unzip();
+                let made = self.make_guesses(keys).await?;
+                places.into_iter().zip(made).for_each(|(at, guess)| guesses[at] = guess);
+            }
         }
-        pairs.iter_mut().flatten().for_each(|pair| pair.incremental = true);
-        let fresh =
-            pairs.iter().zip(&mut memos).filter_map(|(pair, memo)| Some((pair.as_ref()?, memo)));
-        let fresh: Vec<_> = fresh.filter(|(pair, _)| self.is_fresh(pair)).collect();
-        let glances =
-            try_join_all(fresh.iter().map(|(pair, memo)| self.resume(pair, memo))).await?;
-        for ((pair, memo), (glance, probabilities)) in
-            fresh.into_iter().zip(self.resident.glances.ask(glances).await?)
-        {
-            let judgement = Judgement {
-                probabilities: probabilities.unwrap_or_default(),
-                boundaries: Vec::new(),
-            };
-            self.answers.borrow_mut().insert(pair.clone(), judgement);
-            *memo = Some(glance);
-        }
-        Ok(pairs.iter().map(|pair| self.known(pair)).zip(memos).collect())
+        Ok(guesses)
     }
 
     async fn segment(&self, text: &str) -> Result<Option<Vec<usize>>> {
@@ -185,11 +266,8 @@ impl Scorer for Session<'_> {
         }
         // The segmenter does not look at where a pair is split.
         let pair = Pair { tokens: self.tokens(text, &[])?, split: 1, incremental: false };
-        let verdicts = self
-            .resident
-            .verdicts
-            .ask(Vec::from_iter((pair.tokens.len() > 1).then(|| pair.clone())))
-            .await?;
+        let verdicts =
+            self.verdicts((pair.tokens.len() > 1).then(|| pair.clone()).into_iter()).await?;
         let starts = verdicts.into_iter().flat_map(|verdict| verdict.edu_starts);
         Ok(Some(starts.filter_map(|token| pair.tokens.starts[token]).collect()))
     }

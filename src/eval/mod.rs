@@ -1,14 +1,19 @@
-//! Scores for parsers, steering and composition.
+//! Scores for parsers, steering, composition and punctuation.
 
 pub mod compose;
 pub mod parser;
 pub mod plot;
+pub mod punctuation;
+pub mod speed;
 pub mod steering;
+pub mod syntax;
 
 /// A Markdown table whose columns line up, with the first on the left and the rest on the right.
 pub fn table(header: &[&str], rows: &[Vec<String>]) -> String {
     let width = |column: usize| {
-        rows.iter().map(|row| row[column].len()).fold(header[column].len().max(3), usize::max)
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .fold(header[column].len().max(3), usize::max)
     };
     let widths: Vec<usize> = (0..header.len()).map(width).collect();
     let rule = widths

@@ -207,17 +207,19 @@ impl Encoder {
 
     /// `tokens × width`. `extra`, of that shape, is added to the embeddings.
     pub fn forward(&self, batch: EncoderBatch, extra: Option<&Tensor>) -> Result<Tensor> {
-        self.run(batch, extra, &[])
+        Ok(self.run(batch, extra, &[])?.0)
     }
 
-    /// Reads each sequence's new tokens, extending its prefix, and keeps their states in `cache`.
-    /// Beside each is the number of first tokens that see each other, which must be read at once.
-    pub fn read(
+    /// Reads each sequence's new tokens, extending its prefix, and returns the states of all rows
+    /// of `cache`, which are kept as `finish` leaves them. Beside each sequence is
+    /// the number of first tokens that see each other, which must be read at once.
+    pub fn read<'a>(
         &self,
-        cache: &mut KvCache,
+        cache: &'a mut KvCache,
         sequences: &mut [(&mut Prefix, &[u32], usize)],
         extra: Option<&Tensor>,
-    ) -> Result<()> {
+        finish: impl Fn(&Tensor) -> Result<Tensor>,
+    ) -> Result<&'a Tensor> {
         let widths = self.layers.iter().map(|_| self.heads.cache_width()).chain([self.width()]);
         cache.prepare(widths, self.backend.device())?;
         let mut batch = EncoderBatch::default();
@@ -227,16 +229,18 @@ impl Encoder {
             batch.ids.extend(*ids);
             batch.sequences.push(cache.extend(prefix, rows, *open)?);
         }
-        self.run(batch, extra, &cache.layers).map(drop)
+        let ((x, plan), states) =
+            (self.run(batch, extra, &cache.layers)?, &cache.layers[self.layers.len()]);
+        self.backend.remember(states, &finish(&x)?, &plan)?;
+        Ok(states)
     }
 
-    /// The states that [`Self::read`] left at `rows` of the cache.
-    pub fn recall(&self, cache: &KvCache, rows: Vec<u32>) -> Result<Tensor> {
-        Ok(cache.layers[self.layers.len()]
-            .index_select(&Tensor::new(rows, self.backend.device())?, 0)?)
-    }
-
-    fn run(&self, batch: EncoderBatch, extra: Option<&Tensor>, cache: &[Tensor]) -> Result<Tensor> {
+    fn run(
+        &self,
+        batch: EncoderBatch,
+        extra: Option<&Tensor>,
+        cache: &[Tensor],
+    ) -> Result<(Tensor, AttentionPlan)> {
         let backend = &self.backend;
         let mut placed =
             self.positions.index_select(&Tensor::new(batch.positions, backend.device())?, 0)?;
@@ -248,9 +252,6 @@ impl Encoder {
         for (index, layer) in self.layers.iter().enumerate() {
             x = layer.forward(backend, &x, cache.get(index), &plan)?;
         }
-        if let Some(states) = cache.last() {
-            backend.remember(states, &x, &plan)?;
-        }
-        Ok(x)
+        Ok((x, plan))
     }
 }

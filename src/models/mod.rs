@@ -2,15 +2,20 @@
 
 mod checkpoint;
 mod decoder;
+mod described;
 pub mod dmrst;
 mod encoder;
 mod kv_cache;
 mod language;
 mod source;
+pub mod syntax;
+mod windowed;
 
 pub use checkpoint::{Checkpoint, serialize, write_atomically};
 pub use decoder::Decoder;
+pub use described::Description;
 pub use encoder::{Backbone, Encoder, EncoderBatch};
 pub use kv_cache::{KvCache, Prefix};
 pub use language::LanguageModel;
 pub use source::Source;
+pub use windowed::Windows;

@@ -14,9 +14,7 @@ impl Backend {
     pub fn gelu(&self, x: &Tensor) -> Result<Tensor> {
         let Some(level) = self.level else { return x.gelu_erf() };
         let (rows, width) = x.dims2()?;
-        let values = with_rows([x], |[x]| {
-            map_rows(rows, width, |row, out| dispatch!(level, simd => gelu(simd, x.row(row), out)))
-        })?;
+        let values = each_row(x, |x, out| dispatch!(level, simd => gelu(simd, x, out)))?;
         let saved = x.detach();
         differentiable([x], values, width, move |dy| {
             let dx = with_rows([&saved, dy], |[x, dy]| {
@@ -31,15 +29,7 @@ impl Backend {
     /// GELU by its tanh approximation.
     pub fn tanh_gelu(&self, x: &Tensor) -> Result<Tensor> {
         let Some(level) = self.level.filter(|_| !x.track_op()) else { return x.gelu() };
-        let (rows, width) = x.dims2()?;
-        let values = with_rows([x], |[x]| {
-            map_rows(
-                rows,
-                width,
-                |row, out| dispatch!(level, simd => tanh_gelu(simd, x.row(row), out)),
-            )
-        })?;
-        tensor(values, width)
+        tensor(each_row(x, |x, out| dispatch!(level, simd => tanh_gelu(simd, x, out)))?, x.dim(1)?)
     }
 
     /// Each row of `logits` as log-probabilities.
@@ -47,15 +37,9 @@ impl Backend {
         let Some(level) = self.level.filter(|_| !logits.track_op()) else {
             return candle_nn::ops::log_softmax(logits, 1);
         };
-        let (rows, width) = logits.dims2()?;
-        let values = with_rows([logits], |[x]| {
-            map_rows(
-                rows,
-                width,
-                |row, out| dispatch!(level, simd => log_softmax(simd, x.row(row), out)),
-            )
-        })?;
-        tensor(values, width)
+        let values =
+            each_row(logits, |x, out| dispatch!(level, simd => log_softmax(simd, x, out)))?;
+        tensor(values, logits.dim(1)?)
     }
 
     /// `silu(gate) · up`, where each row is `gate` followed by `up`.
@@ -70,6 +54,10 @@ impl Backend {
         })?;
         tensor(values, width)
     }
+}
+
+fn each_row(x: &Tensor, kernel: impl Fn(&[f32], &mut [f32]) + Sync) -> Result<Vec<f32>> {
+    with_rows([x], |[x]| map_rows(x.rows(), x.cols(), |row, out| kernel(x.row(row), out)))
 }
 
 /// The standard normal distribution function, within 2e-7, and its density

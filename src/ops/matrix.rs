@@ -1,11 +1,40 @@
 //! Borrowed inputs and shared outputs for the kernels, and how their work is split over threads.
 
+use std::cell::Cell;
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 
 /// Below this many elementary steps, waking another thread costs more than it saves.
 const STEPS_PER_TASK: usize = 16_384;
+
+/// An idle thread of the pool looks for work this long before it may sleep.
+const AWAKE: Duration = Duration::from_micros(400);
+
+/// Keeps the pool's other threads looking for work through a pass. Left alone, they sleep in every
+/// serial stretch of a few microseconds, and waking one takes longer than a small product.
+pub fn stay_awake() {
+    thread_local!(static IS_LOOKING: Cell<bool> = const { Cell::new(false) });
+    // A lone thread would never come to its own message.
+    if rayon::current_num_threads() == 1 {
+        return;
+    }
+    let caller = rayon::current_thread_index();
+    rayon::spawn_broadcast(move |own| {
+        if Some(own.index()) == caller || IS_LOOKING.replace(true) {
+            return;
+        }
+        let mut worked = Instant::now();
+        while worked.elapsed() < AWAKE {
+            match rayon::yield_now() {
+                Some(rayon::Yield::Executed) => worked = Instant::now(),
+                _ => std::hint::spin_loop(),
+            }
+        }
+        IS_LOOKING.set(false);
+    });
+}
 
 /// Runs `task` for every index. `steps` is the rough cost of one.
 pub fn for_each(count: usize, steps: usize, task: impl Fn(usize) + Sync + Send) {
@@ -147,6 +176,16 @@ impl Output {
             } else {
                 target.copy_from_nonoverlapping(values.as_ptr(), self.cols - col);
             }
+        }
+    }
+
+    /// # Safety
+    /// As for `write`.
+    pub unsafe fn write_row(&self, row: usize, values: &[f32]) {
+        assert!(row < self.rows && values.len() == self.cols);
+        // SAFETY: the row and its length were just checked.
+        unsafe {
+            self.start.add(row * self.stride).copy_from_nonoverlapping(values.as_ptr(), self.cols)
         }
     }
 

@@ -7,6 +7,7 @@
 //! Activations are `f32` matrices with one row per token and no padding.
 
 mod activation;
+mod adam;
 mod attention;
 mod backend;
 mod bridge;
@@ -20,9 +21,12 @@ mod matrix;
 mod norm;
 mod rotary;
 mod spans;
+mod top;
 
+pub use adam::{Adam, AdamStep};
 pub use attention::{AttentionPlan, Heads, Sequence};
 pub use backend::{Backend, DeviceChoice, Kernels, Precision};
 pub use bridge::{map_file, with_values};
 pub use linear::{Adapter, Linear};
 pub use norm::Norm;
+pub use top::Top;

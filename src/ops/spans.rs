@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use candle_core::{Result, Tensor};
-use fearless_simd::{dispatch, prelude::*};
+use fearless_simd::{Level, dispatch, prelude::*};
 use fearless_simd_macros::simd;
+use rayon::prelude::*;
 
 use super::Backend;
 use super::bridge::{differentiable, tensor, with_rows};
@@ -16,14 +17,7 @@ impl Backend {
     pub fn span_means(&self, x: &Tensor, spans: &[Range<usize>]) -> Result<Tensor> {
         let (rows, width) = x.dims2()?;
         let Some(level) = self.level else { return plain_means(x, spans) };
-        let values = with_rows([x], |[x]| {
-            map_rows(spans.len(), width, |index, out| {
-                let share = (spans[index].len() as f32).recip();
-                for row in spans[index].clone() {
-                    dispatch!(level, simd => add_scaled(simd, x.row(row), share, out));
-                }
-            })
-        })?;
+        let values = fused_means(level, x, spans, |row| row)?;
         let spans = spans.to_vec();
         differentiable([x], values, width, move |dy| {
             let mut dx = vec![0.0; rows * width];
@@ -39,28 +33,77 @@ impl Backend {
         })
     }
 
-    /// The dot product of `query`, one row, with each row of `x`.
-    pub fn dot_rows(&self, query: &Tensor, x: &Tensor) -> Result<Vec<f32>> {
-        let Some(level) = self.level else { return self.product(query, x)?.squeeze(0)?.to_vec1() };
-        with_rows([query, x], |[query, x]| {
-            map_rows(x.rows(), 1, |row, out| {
-                out[0] = dispatch!(level, simd => dot(simd, query.row(0), x.row(row)));
-            })
+    /// The same for spans of `rows`, which name rows of `x`. Inference only.
+    pub fn span_means_at(
+        &self,
+        x: &Tensor,
+        rows: &[u32],
+        spans: &[Range<usize>],
+    ) -> Result<Tensor> {
+        match self.level {
+            Some(level) => tensor(fused_means(level, x, spans, |at| rows[at] as usize)?, x.dim(1)?),
+            None => plain_means(&x.index_select(&Tensor::new(rows, x.device())?, 0)?, spans),
+        }
+    }
+
+    /// The dot product of each row of `queries` with each row of `x` in its span, end to end.
+    pub fn span_dots(
+        &self,
+        queries: &Tensor,
+        x: &Tensor,
+        spans: &[Range<usize>],
+    ) -> Result<Vec<f32>> {
+        let pairs = spans
+            .iter()
+            .enumerate()
+            .flat_map(|(query, span)| span.clone().map(move |row| (query, row)));
+        let Some(level) = self.level else {
+            let (owners, rows): (Vec<u32>, Vec<u32>) =
+                pairs.map(|(query, row)| (query as u32, row as u32)).unzip();
+            let pick = |x: &Tensor, rows| x.index_select(&Tensor::new(rows, x.device())?, 0);
+            return (pick(queries, owners)? * pick(x, rows)?)?.sum(1)?.to_vec1();
+        };
+        let pairs: Vec<_> = pairs.collect();
+        with_rows([queries, x], |[queries, x]| {
+            let each = pairs.par_iter().with_min_len(256);
+            each.map(
+                |&(query, row)| dispatch!(level, simd => dot(simd, queries.row(query), x.row(row))),
+            )
+            .collect()
         })
     }
 }
 
-/// A product with a matrix of shares, a bounded number of spans at a time.
+fn fused_means(
+    level: Level,
+    x: &Tensor,
+    spans: &[Range<usize>],
+    row: impl Fn(usize) -> usize + Sync,
+) -> Result<Vec<f32>> {
+    with_rows([x], |[x]| {
+        map_rows(spans.len(), x.cols(), |index, out| {
+            let share = (spans[index].len() as f32).recip();
+            for at in spans[index].clone() {
+                dispatch!(level, simd => add_scaled(simd, x.row(row(at)), share, out));
+            }
+        })
+    })
+}
+
+/// A product with a matrix of shares, which is made on the device, a bounded number of spans at a time.
 fn plain_means(x: &Tensor, spans: &[Range<usize>]) -> Result<Tensor> {
     let means = spans.chunks(1024).map(|spans| {
         let first = spans.iter().map(|span| span.start).min().unwrap_or(0);
-        let rows = spans.iter().map(|span| span.end).max().unwrap_or(0) - first;
-        let mut shares = vec![0f32; spans.len() * rows];
-        for (shares, span) in shares.chunks_mut(rows).zip(spans) {
-            shares[span.start - first..span.end - first].fill((span.len() as f32).recip());
-        }
-        let shares = Tensor::from_vec(shares, (spans.len(), rows), x.device())?;
-        shares.matmul(&x.narrow(0, first, rows)?.contiguous()?)
+        let end = spans.iter().map(|span| span.end).max().unwrap_or(0);
+        let column = |edge: fn(&Range<usize>) -> usize| {
+            Tensor::from_iter(spans.iter().map(|span| edge(span) as f32), x.device())?.unsqueeze(1)
+        };
+        let rows = Tensor::arange(first as f32, end as f32, x.device())?.unsqueeze(0)?;
+        let inside = (rows.broadcast_ge(&column(|span| span.start)?)?
+            * rows.broadcast_lt(&column(|span| span.end)?)?)?;
+        let sums =
+            inside.to_dtype(x.dtype())?.matmul(&x.narrow(0, first, end - first)?.contiguous()?)?;
+        sums.broadcast_div(&column(ExactSizeIterator::len)?)
     });
     Tensor::cat(&means.collect::<Result<Vec<_>>>()?, 0)
 }

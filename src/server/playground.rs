@@ -24,6 +24,7 @@ pub fn router(prefix: &str) -> Router<Service> {
         "playground/complete.js": "javascript" from "complete.js",
         "playground/parse.js": "javascript" from "parse.js",
         "playground/compose.js": "javascript" from "compose.js",
+        "playground/punctuate.js": "javascript" from "punctuate.js",
     ];
     let router = files.into_iter().fold(Router::new(), |router, (path, kind, content)| {
         let headers = [

@@ -8,7 +8,8 @@ use anyhow::Result;
 use super::search::{Chance, Demand, Marks, Place, Search, Shape, leading_marks};
 use super::sentence::is_pause;
 use super::spacing::gap;
-use super::{Completion, Judgement, Lead, Question, Scorer, Seam, Settings, Target};
+use super::{Completion, Judgement, Lead, Question, Scorer, Seam, Settings, Target, seams};
+use crate::punct::Model;
 use crate::rst::{Tree, layout};
 
 /// Further drafts, for a passage in which a relation does not hold.
@@ -52,6 +53,8 @@ pub struct Composer<'a, S> {
     /// Text before the passage that only the language model sees.
     pub context: &'a str,
     pub plan: &'a Plan,
+    /// Its channel mends the marks where leaves meet.
+    pub punctuation: Option<&'a Model>,
 }
 
 impl<S: Scorer> Composer<'_, S> {
@@ -74,14 +77,11 @@ impl<S: Scorer> Composer<'_, S> {
     }
 
     fn missed(&self, passage: &Passage) -> impl Iterator<Item = &Planned> {
-        let holds = |node: &Planned, judgement: &Option<Judgement>| {
-            judgement.as_ref().is_some_and(|judgement| node.target.holds(judgement))
-        };
         self.plan
             .nodes
             .iter()
             .zip(&passage.judgements)
-            .filter(move |(node, judgement)| !holds(node, judgement))
+            .filter(|(node, judgement)| !node.target.holds(judgement.as_ref()))
             .map(|(node, _)| node)
     }
 
@@ -117,6 +117,12 @@ impl<S: Scorer> Composer<'_, S> {
                 .write_leaf(&mut tree, leaf, &taken.collect::<Vec<_>>(), !rejected.is_empty())
                 .await?;
             (tokens, leaves[leaf].1) = (tokens + completion.tokens, completion.text);
+        }
+        if let Some(model) = self.punctuation {
+            let has_grown = |leaf: usize| {
+                self.plan.leaves[leaf].as_ref().is_some_and(|given| given != tree.edu(leaf))
+            };
+            tree = seams::mend(&tree, model, has_grown);
         }
         let question = |node: &Planned| {
             let (left, right) = (tree.extent(&node.left), tree.extent(&node.right));
@@ -173,14 +179,13 @@ impl<S: Scorer> Composer<'_, S> {
             });
         }
         // A leaf in the middle of a span must not break its relation, and can seldom mend it.
-        let so_far: Vec<_> = demands.iter().map(|demand| demand.question("")).collect();
+        let is_optional =
+            |demand: &Demand| !mends && matches!(demand.place, Place::ContinuesRight(_));
+        let so_far: Vec<_> =
+            demands.iter().filter(|own| is_optional(own)).map(|own| own.question("")).collect();
         let mut judgements = self.scorer.judge(&so_far).await?.into_iter();
-        demands.retain(|demand| {
-            let holds = judgements
-                .next()
-                .flatten()
-                .is_some_and(|judgement| demand.target.holds(&judgement));
-            holds || mends || !matches!(demand.place, Place::ContinuesRight(_))
+        demands.retain(|own| {
+            !is_optional(own) || own.target.holds(judgements.next().flatten().as_ref())
         });
         // The relation that the leaf opens comes first, as the one that a trace reports.
         demands.sort_by_key(|demand| !demand.opens_right());

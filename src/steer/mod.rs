@@ -3,9 +3,9 @@
 
 pub mod compose;
 mod echo;
-mod nucleus;
 pub mod paper;
 mod scorer;
+mod seams;
 pub mod search;
 pub mod sentence;
 mod spacing;
@@ -13,7 +13,7 @@ mod spacing;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-pub use scorer::{Boundary, Judgement, Question, Scorer, Seam};
+pub use scorer::{Boundary, Judgement, Next, Question, Scorer, Seam};
 pub use spacing::Lead;
 
 use crate::models::dmrst::argmax;
@@ -38,8 +38,9 @@ impl Target {
         self.0.iter().map(|&label| judgement.probabilities[label]).sum::<f32>().min(1.0)
     }
 
-    pub fn holds(&self, judgement: &Judgement) -> bool {
-        self.0.contains(&argmax(&judgement.probabilities))
+    /// No relation holds where the parser had nothing to judge.
+    pub fn holds(&self, judgement: Option<&Judgement>) -> bool {
+        judgement.is_some_and(|judgement| self.0.contains(&argmax(&judgement.probabilities)))
     }
 }
 

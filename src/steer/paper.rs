@@ -10,14 +10,16 @@ use futures::future::try_join_all;
 
 use super::spacing::may_follow;
 use super::{
-    Completion, FinishReason, Judgement, Lead, Question, Scorer, Seam, Settings, Step, Target,
-    Weighed, nucleus,
+    Completion, FinishReason, Judgement, Lead, Next, Question, Scorer, Seam, Settings, Step,
+    Target, Weighed,
 };
 
 /// A full stop in a shorter text is taken for part of a word.
 const SHORTEST_SENTENCE: usize = 6;
 /// An EDU that ends sooner than this many parser tokens after the prompt is not the completion's.
 const SHORTEST_EDU: usize = 2;
+/// Tokens that are asked for beyond `top_k`, since some may not come next.
+const SPARE_TOKENS: usize = 128;
 /// Rough sizes, which only decide how candidates are batched.
 const BYTES_PER_TOKEN: usize = 4;
 const TYPICAL_COMPLETION: usize = 8;
@@ -111,8 +113,7 @@ impl<S: Scorer> Paper<'_, S> {
         lead_tokens: &[u32],
     ) -> Result<Vec<(Line<S::Prefix>, Option<Judgement>, bool)>> {
         let unread = line.tokens.last().map_or(lead_tokens, std::slice::from_ref);
-        let (prefix, next) = self.scorer.read(&line.prefix, unread).await?;
-        let candidates = self.candidates(&line, &next)?;
+        let (prefix, candidates) = self.nucleus(&line, unread).await?;
         let targets: Vec<usize> = line.targets.iter().map(|(target, _)| *target).collect();
         let (winners, judgements) = self.choose(&targets, &candidates).await?;
         let mut branches = BTreeMap::<usize, Vec<_>>::new();
@@ -143,10 +144,32 @@ impl<S: Scorer> Paper<'_, S> {
         Ok(branches.collect())
     }
 
-    /// The nucleus, likeliest first. Tokens that may not come next are dropped without renormalising.
-    fn candidates(&self, line: &Line<S::Prefix>, next: &[f32]) -> Result<Vec<Candidate>> {
+    /// Reads on, and returns the nucleus, likeliest first.
+    async fn nucleus(
+        &self,
+        line: &Line<S::Prefix>,
+        unread: &[u32],
+    ) -> Result<(S::Prefix, Vec<Candidate>)> {
+        let mut count = self.settings.top_k + SPARE_TOKENS;
+        loop {
+            let (prefix, next) = self.scorer.read(&line.prefix, unread, count).await?;
+            let (candidates, is_whole) = self.candidates(line, &next)?;
+            if is_whole || next.len() < count {
+                ensure!(
+                    !candidates.is_empty(),
+                    "the language model has no token that may come next"
+                );
+                return Ok((prefix, candidates));
+            }
+            count *= 16;
+        }
+    }
+
+    /// Tokens that may not come next are dropped without renormalising. Also says whether `next` was
+    /// enough to fill the nucleus.
+    fn candidates(&self, line: &Line<S::Prefix>, next: &Next) -> Result<(Vec<Candidate>, bool)> {
         let (mut candidates, mut mass) = (Vec::new(), 0.0);
-        for (token, log_probability) in nucleus::ranked(next)? {
+        for &(token, log_probability) in next.iter() {
             let text = self.scorer.decode(&[&line.tokens[..], &[token]].concat())?;
             let added = text.strip_prefix(&line.text).unwrap_or_default();
             let fits = if line.tokens.is_empty() {
@@ -158,12 +181,11 @@ impl<S: Scorer> Paper<'_, S> {
                 candidates.push(Candidate { token, log_probability, text });
                 mass += log_probability.exp();
                 if candidates.len() == self.settings.top_k || mass >= self.settings.top_p {
-                    break;
+                    return Ok((candidates, true));
                 }
             }
         }
-        ensure!(!candidates.is_empty(), "the language model has no token that may come next");
-        Ok(candidates)
+        Ok((candidates, false))
     }
 
     /// Each target's best candidate, and the judgements of the first candidates, winners included.

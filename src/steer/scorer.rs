@@ -4,6 +4,9 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
+/// Tokens with their log-probabilities, likeliest first.
+pub type Next = Rc<[(u32, f32)]>;
+
 /// A text as two EDUs, which meet at the byte `cut`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Question {
@@ -56,12 +59,13 @@ pub trait Scorer {
     /// What the parser has read, which makes a similar question cheap.
     type Memo: Clone + Default;
 
-    /// Reads `tokens` after `prefix`, and returns the log-probabilities of the next token.
+    /// Reads `tokens` after `prefix`, and returns the `count` likeliest next ones.
     async fn read(
         &self,
         prefix: &Self::Prefix,
         tokens: &[u32],
-    ) -> Result<(Self::Prefix, Rc<[f32]>)>;
+        count: usize,
+    ) -> Result<(Self::Prefix, Next)>;
 
     /// The parser's full view of each question; `None` where a side has no parser token.
     async fn judge(&self, questions: &[Question]) -> Result<Vec<Option<Judgement>>>;
@@ -71,6 +75,9 @@ pub trait Scorer {
         &self,
         questions: &[(Question, &Self::Memo)],
     ) -> Result<Vec<(Option<Judgement>, Self::Memo)>>;
+
+    /// Rougher still, and free once made: a judgement that sees only the last mark of the first EDU.
+    async fn guess(&self, questions: &[Question]) -> Result<Vec<Option<Judgement>>>;
 
     /// The byte at which each EDU of `text` but the first starts; `None` without a segmenter.
     async fn segment(&self, text: &str) -> Result<Option<Vec<usize>>>;

@@ -4,10 +4,10 @@
 use anyhow::Result;
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{Scorer, nucleus};
+use super::{Next, Scorer};
+pub use crate::punct::marks::is_stop;
 use crate::rst::layout::{self, is_unspaced};
 
-const STOPS: &str = ".!?…。！？।؟۔";
 const PAUSES: &str = ",;:，、；：،؛";
 const BRACKETS: [(char, char); 8] = [
     ('(', ')'),
@@ -26,10 +26,6 @@ const SINGLE_QUOTES: &str = "'‘’";
 const WITNESSES: usize = 16;
 /// Full stops in a row that may turn out to end no sentence.
 const FALSE_STOPS: usize = 4;
-
-pub fn is_stop(c: char) -> bool {
-    STOPS.contains(c)
-}
 
 pub fn is_pause(c: char) -> bool {
     PAUSES.contains(c)
@@ -106,12 +102,12 @@ impl Enclosures {
     }
 }
 
-/// Whether the mark that `text` ends in is the end of its sentence or clause. `next` holds the
-/// log-probabilities of the token after it.
-pub async fn ends_here(scorer: &impl Scorer, text: &str, next: &[f32]) -> Result<bool> {
+/// Whether the mark that `text` ends in is the end of its sentence or clause. `next` is what
+/// may come after it.
+pub async fn ends_here(scorer: &impl Scorer, text: &str, next: &Next) -> Result<bool> {
     let after_stop = last_mark(text).is_some_and(is_stop);
     let (mut breaks, mut runs_on, mut likeliest) = (0.0, 0.0, None);
-    for (token, log_probability) in nucleus::ranked(next)?.take(WITNESSES) {
+    for &(token, log_probability) in next.iter().take(WITNESSES) {
         let piece = scorer.decode(&[token])?;
         let joins =
             piece.starts_with(|c: char| (c.is_alphanumeric() && !is_unspaced(c)) || is_pause(c));

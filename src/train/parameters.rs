@@ -12,43 +12,20 @@ use rand::Rng;
 use rayon::prelude::*;
 
 use super::generator;
-use crate::ops::with_values;
-
-const BETAS: [f32; 2] = [0.9, 0.99];
-const PARTS: [&str; 4] = ["value", "mean", "variance", "average"];
+use crate::ops::{Adam, AdamStep, with_values};
 
 struct Parameter {
     variable: Var,
-    /// In the order of [`PARTS`].
-    parts: [Vec<f32>; 4],
-    /// Steps that had a gradient for it.
-    updates: i32,
+    adam: Adam,
 }
 
 impl Parameter {
     fn tensor(&self, part: usize) -> candle_core::Result<Tensor> {
-        Tensor::from_slice(&self.parts[part], self.variable.shape(), &Device::Cpu)
+        Tensor::from_slice(&self.adam.parts[part], self.variable.shape(), &Device::Cpu)
     }
 
     fn publish(&self) -> candle_core::Result<()> {
         self.variable.set(&self.tensor(0)?.to_device(self.variable.device())?)
-    }
-
-    fn update(&mut self, gradient: &[f32], scale: f32, rate: f32, step: &Update<'_>) {
-        self.updates += 1;
-        let [first, second] = BETAS.map(|beta| (1.0 - beta.powi(self.updates)).recip());
-        // A young average forgets quickly, so that it does not hold on to the random start.
-        let keep = step.averaging.min(1.0 - 8.0 / (8.0 + self.updates as f32));
-        let shrink = 1.0 - rate * step.weight_decay;
-        let [values, means, variances, averages] = &mut self.parts;
-        let state = values.iter_mut().zip(means).zip(variances).zip(averages);
-        for ((((value, mean), variance), average), gradient) in state.zip(gradient) {
-            let gradient = gradient * scale;
-            *mean = BETAS[0] * *mean + (1.0 - BETAS[0]) * gradient;
-            *variance = BETAS[1] * *variance + (1.0 - BETAS[1]) * gradient * gradient;
-            *value = *value * shrink - rate * first * *mean / ((second * *variance).sqrt() + 1e-8);
-            *average = keep * *average + (1.0 - keep) * *value;
-        }
     }
 }
 
@@ -95,7 +72,11 @@ impl Parameters {
         let scale = (update.clip / norm).min(1.0);
         reached.par_iter_mut().with_max_len(1).try_for_each(|(name, gradient, own)| {
             with_values(gradient, |gradient| {
-                own.update(gradient, scale, (update.rate)(name), update)
+                let Update { weight_decay, averaging, .. } = *update;
+                own.adam.update(
+                    gradient,
+                    AdamStep { scale, rate: (update.rate)(name), weight_decay, averaging },
+                )
             })?;
             Ok(own.publish()?)
         })
@@ -111,9 +92,9 @@ impl Parameters {
         for (name, own) in self.lock().iter() {
             state.push((
                 format!("{name}.updates"),
-                Tensor::new(&[own.updates as f32], &Device::Cpu)?,
+                Tensor::new(&[own.adam.updates as f32], &Device::Cpu)?,
             ));
-            for (index, part) in PARTS.iter().enumerate() {
+            for (index, part) in Adam::PARTS.iter().enumerate() {
                 state.push((format!("{name}.{part}"), own.tensor(index)?));
             }
         }
@@ -122,8 +103,8 @@ impl Parameters {
 
     pub fn restore(&self, state: &VarBuilder) -> Result<()> {
         for (name, own) in self.lock().iter_mut() {
-            own.updates = state.pp(name).get(1, "updates")?.to_vec1::<f32>()?[0] as i32;
-            for (values, part) in own.parts.iter_mut().zip(PARTS) {
+            own.adam.updates = state.pp(name).get(1, "updates")?.to_vec1::<f32>()?[0] as i32;
+            for (values, part) in own.adam.parts.iter_mut().zip(Adam::PARTS) {
                 *values =
                     state.pp(name).get(own.variable.shape(), part)?.flatten_all()?.to_vec1()?;
             }
@@ -166,9 +147,10 @@ impl SimpleBackend for Parameters {
             _ => candle_core::bail!("{name} has no seeded start"),
         };
         let variable = Var::from_slice(&values, shape, device)?;
-        let parts = [values.clone(), vec![0.0; count], vec![0.0; count], values];
-        self.lock()
-            .insert(name.to_owned(), Parameter { variable: variable.clone(), parts, updates: 0 });
+        self.lock().insert(
+            name.to_owned(),
+            Parameter { variable: variable.clone(), adam: Adam::new(values) },
+        );
         Ok(variable.into_inner())
     }
 

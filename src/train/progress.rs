@@ -14,12 +14,13 @@ pub struct Progress {
     started: Instant,
     line_started: Instant,
     tokens: usize,
+    unit: &'static str,
     /// Each loss's values since the last line.
     losses: BTreeMap<&'static str, Vec<f32>>,
 }
 
 impl Progress {
-    pub fn new(done: usize, total: usize) -> Self {
+    pub fn new(done: usize, total: usize, unit: &'static str) -> Self {
         let now = Instant::now();
         Self {
             first: done,
@@ -28,6 +29,7 @@ impl Progress {
             started: now,
             line_started: now,
             tokens: 0,
+            unit,
             losses: BTreeMap::new(),
         }
     }
@@ -56,11 +58,12 @@ impl Progress {
             .elapsed()
             .mul_f64((self.total - self.done) as f64 / (self.done - self.first) as f64);
         tracing::info!(
-            "epoch {}, step {}/{}: {}; {speed:.0} tokens/s, {} left",
+            "epoch {}, step {}/{}: {}; {speed:.0} {}/s, {} left",
             epoch + 1,
             self.done,
             self.total,
             losses.join(", "),
+            self.unit,
             HumanDuration(left)
         );
         (self.tokens, self.line_started) = (0, Instant::now());

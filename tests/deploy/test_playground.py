@@ -89,3 +89,17 @@ def test_the_api_page_finds_its_description_under_the_prefix(browser, address):
     page.goto(f"{address}/docs")
     expect(page.locator(".opblock-summary-path", has_text="/compose")).to_be_visible()
     expect(page.locator(".servers select")).to_have_value("/rst")
+
+
+def test_punctuate_restores_a_transcript_and_moves_its_phrases(page):
+    page.get_by_role("tab", name="Punctuate").click()
+    box, written = page.get_by_role("textbox", name="Transcript"), page.locator(".written")
+    box.fill(HOSTILE)
+    page.get_by_role("button", name="Analyze").click()
+    expect(written).to_have_text(HOSTILE)
+    assert page.locator("#punctuate img").count() == 0
+    box.fill("if it rains we will stay at home")
+    page.get_by_role("button", name="Restore").click()
+    expect(written).to_have_text("If it rains, we will stay at home.")
+    page.get_by_role("button", name="Last").click()
+    expect(written).to_have_text("We will stay at home, if it rains.")

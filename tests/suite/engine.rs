@@ -17,7 +17,8 @@ use crate::training::TINY_PARSER;
 fn start(model: &str) -> Engine {
     let backend = fused(Precision::Int8).next().unwrap();
     let language = Some(LanguageModel::load(&backend, model).unwrap());
-    let models = Models { parser: Parser::load(&backend, &TINY_PARSER, None).unwrap(), language };
+    let models =
+        Models::new(Parser::load(&backend, &TINY_PARSER, None).unwrap(), language).unwrap();
     let limits = Limits {
         max_text_chars: 99,
         max_edus: 9,

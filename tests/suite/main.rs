@@ -9,6 +9,8 @@ mod models;
 mod operations;
 mod ops;
 mod paper;
+mod punctuation;
+mod punctuation_model;
 mod real_text;
 mod search;
 mod service;

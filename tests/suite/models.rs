@@ -197,9 +197,18 @@ fn the_cached_incremental_view_equals_the_masked_one_however_it_is_reached() {
                 Pair { split: tokens.at([left.len()])[0], tokens, incremental: true }
             };
             let mut read = |glance: Glance| {
-                let mut glances = [glance];
-                let labels = parser.glance(&mut cache, &mut glances).unwrap().remove(0);
-                (glances[0].clone(), labels.unwrap_or_default())
+                // A pair in the full view shares the pass, and neither changes the other.
+                let full = Pair { incremental: false, ..pair(" but we ran, and they hid.") };
+                let mut glances = [full.clone().into(), glance];
+                let verdicts = parser.consider(&mut cache, &mut glances).unwrap();
+                let (shared, alone) =
+                    (verdicts[0].as_ref().unwrap(), &parser.judge(&[&full]).unwrap()[0]);
+                assert!(largest_gap(&shared.probabilities, &alone.probabilities) <= tolerance);
+                assert_eq!(shared.edu_starts, alone.edu_starts);
+                (
+                    glances[1].clone(),
+                    verdicts[1].clone().map_or(Vec::new(), |own| own.probabilities),
+                )
             };
             let (start, _) = read(Glance::left_of(&pair(" if")));
             let mut last = start.clone();

@@ -186,7 +186,6 @@ fn a_request_is_logged_counted_and_traced_without_its_text() {
     for line in [
         r#"rhetor_requests_total{route="/complete",status="200"} 1"#,
         r#"rhetor_request_seconds_count{route="/complete"} 1"#,
-        r#"rhetor_batch_tokens_count{model="parser_incremental"}"#,
         &format!(r#"rhetor_tokens_total{{kind="prompt"}} {}"#, answer["usage"]["prompt_tokens"]),
         &format!(
             r#"rhetor_relations_total{{satisfied="{}"}} 1"#,

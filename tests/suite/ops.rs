@@ -273,6 +273,30 @@ fn span_reductions_match_candle() {
     let x = [random(1, &[12, 21])];
     assert_differentiable(&x, &|backend, x| backend.span_means(&x[0], &[2..12, 3..4, 5..9]));
     assert_forward(&x, &|backend, x| {
-        Tensor::new(backend.dot_rows(&x[0].narrow(0, 3, 1)?, &x[0])?, &Device::Cpu)
+        Tensor::new(backend.span_dots(&x[0].narrow(0, 3, 2)?, &x[0], &[0..12, 4..7])?, &Device::Cpu)
     });
+}
+
+#[test]
+fn top_matches_a_full_sort() {
+    let counts = [1, 64, 700, 2048, 5000, 3];
+    for width in [2, 100, 4097, 49_152, 250_880] {
+        let mut rows = vec![Vec::from_iter((0..width).map(|at| -(at as f32))); counts.len()];
+        let mut random = seeded(width);
+        rows.iter_mut().for_each(|row| row.shuffle(&mut random));
+        let sorted = rows.iter().zip(counts).map(|(row, count)| {
+            let mut all: Vec<(u32, f32)> = (0..).zip(row.iter().copied()).collect();
+            all.sort_by(|a, b| b.1.total_cmp(&a.1));
+            all.into_iter().take(count).collect::<Vec<_>>()
+        });
+        let (expected, x): (Vec<_>, _) =
+            (sorted.collect(), Tensor::new(rows, &Device::Cpu).unwrap());
+        for backend in fused(Precision::F32).take(1).chain([plain()]) {
+            assert!(
+                backend.top(&x, &counts).unwrap() == expected,
+                "{width} {:?}",
+                backend.kernels()
+            );
+        }
+    }
 }

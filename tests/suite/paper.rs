@@ -3,17 +3,16 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::rc::Rc;
 
 use anyhow::Result;
 use futures::executor::block_on;
 use rand::prelude::*;
 use rhetor::steer::paper::Paper;
 use rhetor::steer::{
-    Boundary, Completion, FinishReason, Judgement, Lead, Question, Scorer, Settings, Target,
+    Boundary, Completion, FinishReason, Judgement, Lead, Next, Question, Scorer, Settings, Target,
 };
 
-use crate::support::seeded;
+use crate::support::{likeliest, seeded};
 
 const WORDS: [&str; 12] =
     ["", " a", " big", " cat", " ran", " so", " but", "s", ",", ".", " x\n", " |"];
@@ -56,10 +55,15 @@ impl Scorer for World {
     type Prefix = Vec<u32>;
     type Memo = ();
 
-    async fn read(&self, prefix: &Vec<u32>, tokens: &[u32]) -> Result<(Vec<u32>, Rc<[f32]>)> {
+    async fn read(
+        &self,
+        prefix: &Vec<u32>,
+        tokens: &[u32],
+        count: usize,
+    ) -> Result<(Vec<u32>, Next)> {
         let prefix = [prefix, tokens].concat();
         let odds = softmax(&self.draws(&prefix, WORDS.len()));
-        Ok((prefix, odds.into_iter().map(f32::ln).collect()))
+        Ok((prefix, likeliest(&odds, count)))
     }
 
     async fn judge(&self, questions: &[Question]) -> Result<Vec<Option<Judgement>>> {
@@ -71,6 +75,10 @@ impl Scorer for World {
     }
 
     async fn propose(&self, _: &[(Question, &())]) -> Result<Vec<(Option<Judgement>, ())>> {
+        unreachable!("the paper's method has one view")
+    }
+
+    async fn guess(&self, _: &[Question]) -> Result<Vec<Option<Judgement>>> {
         unreachable!("the paper's method has one view")
     }
 

@@ -22,7 +22,7 @@ static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
         max_requests: 64,
         max_step_seconds: 300,
     };
-    Engine::start(Models { parser, language: None }, limits, Default::default()).unwrap()
+    Engine::start(Models::new(parser, None).unwrap(), limits, Default::default()).unwrap()
 });
 
 fn parse(texts: &[impl AsRef<str>]) -> Vec<Tree> {

@@ -1,15 +1,15 @@
 //! The `search` strategy in a made-up world, whose language model knows a few sentences and whose
 //! parser goes by their first word.
 
-use std::rc::Rc;
-
 use anyhow::Result;
 use futures::executor::block_on;
 use rhetor::steer::search::{Demand, Place, Search, Shape};
 use rhetor::steer::sentence::{last_sentence, looks_finished};
 use rhetor::steer::{
-    Boundary, Completion, FinishReason, Judgement, Lead, Question, Scorer, Settings, Target,
+    Boundary, Completion, FinishReason, Judgement, Lead, Next, Question, Scorer, Settings, Target,
 };
+
+use crate::support::likeliest;
 
 const SETTINGS: Settings =
     Settings { top_p: 0.75, top_k: 100, tau: 0.1, alpha: 0.7, max_tokens: 30, trace: false };
@@ -65,7 +65,8 @@ impl Scorer for World {
         &self,
         prefix: &Self::Prefix,
         tokens: &[u32],
-    ) -> Result<(Self::Prefix, Rc<[f32]>)> {
+        count: usize,
+    ) -> Result<(Self::Prefix, Next)> {
         let read = prefix.as_ref().map_or(Vec::new(), |prefix| [prefix, tokens].concat());
         let mut weights = vec![0.0; self.vocabulary.len()];
         for (sentence, weight) in &self.sentences {
@@ -73,8 +74,7 @@ impl Scorer for World {
                 weights[*next as usize] += weight;
             }
         }
-        let total = weights.iter().sum::<f32>().max(1e-9);
-        Ok((Some(read), weights.iter().map(|weight| (weight / total).ln()).collect()))
+        Ok((Some(read), likeliest(&weights, count)))
     }
 
     async fn judge(&self, questions: &[Question]) -> Result<Vec<Option<Judgement>>> {
@@ -83,6 +83,10 @@ impl Scorer for World {
 
     async fn propose(&self, questions: &[(Question, &())]) -> Result<Vec<(Option<Judgement>, ())>> {
         Ok(questions.iter().map(|(question, _)| (self.judgement(question, true), ())).collect())
+    }
+
+    async fn guess(&self, questions: &[Question]) -> Result<Vec<Option<Judgement>>> {
+        Ok(questions.iter().map(|question| self.judgement(question, true)).collect())
     }
 
     async fn segment(&self, text: &str) -> Result<Option<Vec<usize>>> {

@@ -35,6 +35,14 @@ pub fn values(tensor: &Tensor) -> Vec<f32> {
     tensor.flatten_all().unwrap().to_vec1().unwrap()
 }
 
+/// What a language model that gives its tokens these weights would offer.
+pub fn likeliest(weights: &[f32], count: usize) -> rhetor::steer::Next {
+    let total: f32 = weights.iter().sum();
+    let mut next: Vec<_> = (0..).zip(weights).filter(|(_, weight)| **weight > 0.0).collect();
+    next.sort_by(|a, b| b.1.total_cmp(a.1));
+    next.into_iter().take(count).map(|(token, weight)| (token, (weight / total).ln())).collect()
+}
+
 pub fn backend(kernels: Kernels, precision: Precision) -> Backend {
     Backend::new(DeviceChoice::Cpu, Some(precision), Some(kernels)).unwrap()
 }

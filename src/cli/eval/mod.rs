@@ -2,6 +2,8 @@
 
 mod compose;
 mod parser;
+mod punctuation;
+mod speed;
 mod steering;
 
 use std::path::Path;
@@ -21,12 +23,18 @@ pub enum Eval {
     Steering(steering::EvalSteering),
     /// The share of nodes that hold in passages written from a treebank's trees
     Compose(compose::EvalCompose),
+    /// Perplexity, edit distance, F1 by mark, the learned rules and the dependency parser's scores
+    Punctuation(punctuation::EvalPunctuation),
+    /// Tokens a second through each network alone
+    Speed(speed::EvalSpeed),
 }
 
 impl Eval {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Parser(eval) => rayon::scope(|_| eval.run()),
+            Self::Punctuation(eval) => rayon::scope(|_| eval.run()),
+            Self::Speed(eval) => rayon::scope(|_| eval.run()),
             Self::Steering(eval) => block_on(eval.run()),
             Self::Compose(eval) => block_on(eval.run()),
         }

@@ -63,7 +63,7 @@ impl Parse {
         let is_single = matches!(&sources[..], [only] if only.is_one_document());
         let sink = Sink::open(self.output.as_deref(), self.format, self.resume, is_single)?;
         let engine = Engine::start(
-            Models { parser: self.parser.load()?, language: None },
+            Models::new(self.parser.load()?, None)?,
             self.limits,
             Steering::default(),
         )?;

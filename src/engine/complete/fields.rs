@@ -30,7 +30,7 @@ pub struct CompleteRequest {
     /// The nucleus is the likeliest tokens that reach this probability together. `search` has none.
     #[schema(exclusive_minimum = 0, maximum = 1)]
     pub top_p: Option<f32>,
-    /// The most candidates in a step under `paper`, and else the openings that are tried first.
+    /// The most candidates in a step under `paper`, and else a third of the openings that are looked at first.
     #[schema(minimum = 1, maximum = 1000)]
     pub top_k: Option<usize>,
     /// The parser's temperature: lower sharpens its preferences.

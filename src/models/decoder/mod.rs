@@ -8,8 +8,9 @@ use candle_core::Tensor;
 use rayon::prelude::*;
 
 use super::checkpoint::Table;
+use super::dmrst::{pick, tile};
 use super::{KvCache, Prefix, Source};
-use crate::ops::{Backend, Heads, Linear, Norm};
+use crate::ops::{Backend, Heads, Linear, Norm, Top};
 use config::{Config, Family, Positions};
 use layer::{Layer, norm};
 
@@ -98,6 +99,20 @@ impl Decoder {
             })?;
         }
         Ok(x)
+    }
+
+    /// As [`Self::read`], but returns the `counts[i]` likeliest tokens to follow each sequence, with
+    /// their log-probabilities.
+    pub fn next(
+        &self,
+        cache: &mut KvCache,
+        batch: &mut [(&mut Prefix, &[u32])],
+        counts: &[usize],
+    ) -> Result<Vec<Top>> {
+        let lasts =
+            tile(batch.iter().map(|(_, tokens)| tokens.len())).into_iter().map(|rows| rows.end - 1);
+        let states = pick(&self.read(cache, batch)?, lasts)?;
+        Ok(self.backend.top(&self.log_probabilities(&states)?, counts)?)
     }
 
     /// `states × vocabulary`: the logits of the token after each state.

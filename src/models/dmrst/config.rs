@@ -1,17 +1,11 @@
 //! What a parser file says about itself.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
-use anyhow::{Context, Result, ensure};
-use candle_core::Tensor;
 use serde::{Deserialize, Serialize};
 
-use crate::models::{Checkpoint, serialize};
+use crate::models::{Description, Windows};
 use crate::rst::Label;
-
-const KEY: &str = "rhetor.parser";
-const FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -82,12 +76,6 @@ pub(super) enum Scheme {
     Eo,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    format: u32,
-    parser: T,
-}
-
 impl Config {
     pub fn new(architecture: Architecture, labels: Vec<Label>) -> Self {
         Self {
@@ -98,64 +86,9 @@ impl Config {
             dialect: Dialect::default(),
         }
     }
-
-    /// `None` if the file is not from `rhetor train`.
-    pub(super) fn read(file: &Checkpoint) -> Result<Option<Self>> {
-        let (name, Some(json)) = (file.name(), file.metadata(KEY)) else { return Ok(None) };
-        let unreadable = || format!("the description inside {name} is damaged");
-        let Versioned { format, parser }: Versioned<serde_json::Value> =
-            serde_json::from_str(json).with_context(unreadable)?;
-        ensure!(
-            format == FORMAT,
-            "{name} has format {format} and this rhetor reads {FORMAT}; upgrade rhetor"
-        );
-        serde_json::from_value(parser).map(Some).with_context(unreadable)
-    }
-
-    /// The bytes of a parser file with these weights.
-    pub fn serialize_with(&self, weights: Vec<(String, Tensor)>) -> Result<Vec<u8>> {
-        serialize(
-            weights,
-            (KEY, serde_json::to_string(&Versioned { format: FORMAT, parser: self })?),
-            true,
-        )
-    }
 }
 
-/// A text is encoded `stride` tokens at a time, with `context` more on either side. The first and
-/// last windows take both shares on their one inner side.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Windows {
-    pub stride: usize,
-    pub context: usize,
-}
-
-pub struct Window {
-    pub read: Range<usize>,
-    pub keep: Range<usize>,
-}
-
-impl Windows {
-    /// Windows of `size` tokens, each of which reads `context` of the last one's again.
-    pub(super) fn overlapping(self, tokens: usize, size: usize) -> impl Iterator<Item = Window> {
-        let first = Window { read: 0..tokens.min(size), keep: 0..tokens.min(size) };
-        std::iter::successors(Some(first), move |last| {
-            let start = (last.keep.end < tokens).then(|| last.keep.end - self.context)?;
-            let end = tokens.min(start + size);
-            Some(Window { read: start..end, keep: last.keep.end..end })
-        })
-    }
-
-    pub(super) fn over(self, tokens: usize) -> impl Iterator<Item = Window> {
-        (0..tokens).step_by(self.stride).map(move |start| {
-            let keep = start..tokens.min(start + self.stride);
-            let (before, after) = match (start == 0, keep.end == tokens) {
-                (true, _) => (0, 2 * self.context),
-                (_, true) => (2 * self.context, 0),
-                _ => (self.context, self.context),
-            };
-            Window { read: start.saturating_sub(before)..tokens.min(keep.end + after), keep }
-        })
-    }
+impl Description for Config {
+    const KIND: &'static str = "parser";
+    const FORMAT: u32 = 1;
 }

@@ -16,7 +16,7 @@ pub(super) fn uniform(inputs: usize, gain: f64) -> Init {
     Init::Uniform { lo: -bound, up: bound }
 }
 
-pub(super) fn linear(
+pub fn linear(
     backend: &Backend,
     weights: VarBuilder,
     shape: (usize, usize),
@@ -133,6 +133,19 @@ impl Heads {
         let edges = pick(states, edus.iter().flat_map(|edu| [edu.start, edu.end - 1]))?;
         let means = self.backend.span_means(states, edus)?;
         Ok(EduTokens { means, edges: edges.reshape((edus.len(), 2 * self.width))? })
+    }
+
+    /// The same where `edus` are runs of `rows`, which name rows of `states`.
+    pub(super) fn edu_tokens_at(
+        &self,
+        states: &Tensor,
+        rows: &[u32],
+        edus: &[Range<usize>],
+    ) -> Result<EduTokens> {
+        let edges =
+            edus.iter().flat_map(|edu| [edu.start, edu.end - 1]).map(|at| rows[at] as usize);
+        let means = self.backend.span_means_at(states, rows, edus)?;
+        Ok(EduTokens { means, edges: pick(states, edges)?.reshape((edus.len(), ()))? })
     }
 
     /// `texts` tile the rows of `edus`.

@@ -2,8 +2,9 @@
 //! it differs from an earlier one.
 
 use anyhow::Result;
+use candle_core::Tensor;
 
-use super::{Pair, Parser, pick, probabilities};
+use super::{Pair, Parser, Verdict, Windowed, pick};
 use crate::models::{KvCache, Prefix};
 
 /// A pair, and as much of it as the encoder has read.
@@ -11,6 +12,12 @@ use crate::models::{KvCache, Prefix};
 pub struct Glance {
     pub pair: Pair,
     read: Prefix,
+}
+
+impl From<Pair> for Glance {
+    fn from(pair: Pair) -> Self {
+        Self { pair, read: Prefix::default() }
+    }
 }
 
 impl Glance {
@@ -21,7 +28,7 @@ impl Glance {
         pair.tokens.starts.truncate(pair.split);
         // Whether the first EDU closes a paragraph is told by the token after it.
         pair.tokens.after_break.truncate(pair.split + 1);
-        Self { pair, read: Prefix::default() }
+        pair.into()
     }
 
     /// `pair` with what it shares of this one already read; `None` if their first EDUs differ.
@@ -45,44 +52,73 @@ impl Glance {
 }
 
 impl Parser {
-    /// The most tokens in a [`Glance`].
+    /// The most tokens in a [`Glance`] in the incremental view.
     pub fn longest_glance(&self) -> usize {
-        self.encoder.max_length() - 1
+        self.windowed.encoder.max_length() - 1
     }
 
-    /// Reads the rest of each pair, and gives the labels' probabilities for those with two sides.
-    pub fn glance(
+    /// A verdict for each pair with two sides, in whichever view it asks for. Pairs in the full view
+    /// join the pass of those in the incremental one, unless they need several windows.
+    pub fn consider(
         &self,
         cache: &mut KvCache,
         glances: &mut [Glance],
-    ) -> Result<Vec<Option<Vec<f32>>>> {
-        let opening: Vec<u32> = self.frame.iter().map(|(before, _)| *before).collect();
-        let (mut unread, mut marks) = (Vec::new(), Vec::new());
-        for Glance { pair: Pair { tokens, .. }, read } in &*glances {
-            let own = (0..tokens.len()).map(|token| tokens.paragraph_mark(token));
-            marks.extend(opening.iter().map(|_| 0).chain(own).skip(read.len()));
-            unread.push([&opening[..], &tokens.ids].concat().split_off(read.len()));
-        }
-        let marks = self.paragraph_marks.as_ref().map(|table| pick(table, marks)).transpose()?;
-        let mut sequences: Vec<_> = glances
+    ) -> Result<Vec<Option<Verdict>>> {
+        let has_pass = glances.iter().any(|glance| glance.pair.incremental);
+        let joins = |pair: &Pair| {
+            pair.incremental || (has_pass && self.windows(pair.tokens.len()).len() == 1)
+        };
+        let (mut cached, apart): (Vec<_>, Vec<_>) =
+            glances.iter_mut().partition(|glance| joins(&glance.pair));
+        let mut judged =
+            self.judge(&apart.iter().map(|glance| &glance.pair).collect::<Vec<_>>())?.into_iter();
+        let mut read =
+            if has_pass { self.read_on(cache, &mut cached)? } else { Vec::new() }.into_iter();
+        let verdicts = glances.iter().map(|Glance { pair, .. }| match joins(pair) {
+            true => (pair.tokens.len() > pair.split).then(|| read.next()).flatten(),
+            false => judged.next(),
+        });
+        let verdicts = verdicts.collect();
+        // What the full view has read is of no further use.
+        glances
             .iter_mut()
-            .zip(&unread)
-            .map(|(Glance { pair, read }, ids)| (read, &ids[..], opening.len() + pair.split))
-            .collect();
-        self.encoder.read(cache, &mut sequences, marks.as_ref())?;
+            .filter(|own| !own.pair.incremental)
+            .for_each(|own| own.read = Prefix::default());
+        Ok(verdicts)
+    }
 
-        let two_sided = |glance: &&Glance| glance.pair.tokens.len() > glance.pair.split;
-        let whole = || glances.iter().filter(two_sided);
-        let pairs: Vec<&Pair> = whole().map(|glance| &glance.pair).collect();
-        let mut labels = Vec::new().into_iter();
-        if !pairs.is_empty() {
-            let rows = whole().flat_map(|glance| glance.read.rows().split_off(opening.len()));
-            let states = self.heads.normalise(&self.encoder.recall(cache, rows.collect())?)?;
-            labels = probabilities(&self.pair_logits(&states, &pairs)?)?.into_iter();
+    /// Reads the rest of each pair, and judges those with two sides.
+    fn read_on(&self, cache: &mut KvCache, glances: &mut [&mut Glance]) -> Result<Vec<Verdict>> {
+        let Windowed { encoder, frame, break_marks } = &self.windowed;
+        let (opening, closing) = (frame.map(|(before, _)| before), frame.map(|(_, after)| after));
+        let (first, mut unread, mut marks) = (opening.iter().len(), Vec::new(), Vec::new());
+        for Glance { pair: Pair { tokens, incremental, .. }, read } in
+            glances.iter().map(|own| &**own)
+        {
+            let own =
+                (0..tokens.len()).map(|token| (tokens.ids[token], tokens.paragraph_mark(token)));
+            let [opening, closing] =
+                [opening, closing.filter(|_| !incremental)].map(|id| id.map(|id| (id, 0)));
+            let (ids, own): (Vec<_>, Vec<_>) =
+                opening.into_iter().chain(own).chain(closing).skip(read.len()).unzip();
+            unread.push(ids);
+            marks.extend(own);
         }
-        Ok(glances
-            .iter()
-            .map(|glance| two_sided(&glance).then(|| labels.next()).flatten())
-            .collect())
+        let marks = break_marks.as_ref().map(|table| pick(table, marks)).transpose()?;
+        let sequences = glances.iter_mut().zip(&unread).map(|(Glance { pair, read }, ids)| {
+            (read, &ids[..], if pair.incremental { first + pair.split } else { ids.len() })
+        });
+        let finish = |states: &Tensor| Ok(self.heads.normalise(states)?);
+        let states =
+            encoder.read(cache, &mut sequences.collect::<Vec<_>>(), marks.as_ref(), finish)?;
+
+        let whole = || glances.iter().filter(|glance| glance.pair.tokens.len() > glance.pair.split);
+        let pairs: Vec<&Pair> = whole().map(|glance| &glance.pair).collect();
+        if pairs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let rows = whole()
+            .flat_map(|own| own.read.rows().into_iter().skip(first).take(own.pair.tokens.len()));
+        self.verdicts(states, &rows.collect::<Vec<_>>(), &pairs)
     }
 }

@@ -12,13 +12,16 @@ mod tokens;
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use candle_core::{Device, Tensor};
-use candle_nn::{Init, VarBuilder};
+use candle_nn::VarBuilder;
 use futures::FutureExt;
+use tokenizers::Tokenizer;
 
-pub use config::{Architecture, Config, Window, Windows};
+pub use config::{Architecture, Config};
+pub(super) use heads::linear;
 pub use heads::{EduTokens, EduVectors, Heads, pick};
 pub use incremental::Glance;
 pub use pairs::{Pair, Verdict};
@@ -26,7 +29,8 @@ pub use parsing::{Text, TooManyEdus};
 pub use segmenter::Segmenter;
 pub use tokens::{Reader, Tokens};
 
-use super::{Backbone, Checkpoint, Encoder, EncoderBatch, Source};
+use super::windowed::{Stretch, Window, Windowed, Windows};
+use super::{Backbone, Checkpoint, Description, Encoder, Source};
 use crate::ops::Backend;
 
 /// The name of the parser inside the binary.
@@ -39,17 +43,8 @@ pub trait Pause: AsyncFn() -> Result<()> {}
 impl<F: AsyncFn() -> Result<()>> Pause for F {}
 
 /// The result of sliced work whose pauses never wait.
-fn without_pause<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+pub fn without_pause<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     work.now_or_never().context("a pause waited")?
-}
-
-/// One window of a text.
-pub struct Stretch<'a> {
-    pub tokens: &'a Tokens,
-    pub window: Window,
-    /// Each token sees the text's first `open` tokens and all up to itself. Less than the text's
-    /// length gives the incremental view.
-    pub open: usize,
 }
 
 pub struct Parser {
@@ -59,12 +54,8 @@ pub struct Parser {
     pub heads: Heads,
     pub segmenter: Segmenter,
     backend: Backend,
-    tokenizer: tokenizers::Tokenizer,
-    encoder: Encoder,
-    /// The tokens before and after each window, if it has any.
-    frame: Option<(u32, u32)>,
-    /// Added to a token by whether it opens (1) and closes (2) a paragraph.
-    paragraph_marks: Option<Tensor>,
+    tokenizer: Arc<Tokenizer>,
+    windowed: Windowed,
 }
 
 /// A parser before its layers are built.
@@ -121,35 +112,29 @@ impl Parser {
         let (encoder, tokenizer) = (encoder?, tokenizer?);
         let longest =
             windows.stride + windows.context * if config.dialect.full_windows { 1 } else { 2 };
-        let limit = encoder.max_length();
-        ensure!(
-            windows.stride > 0 && longest + 2 * usize::from(framed) <= limit,
-            "windows need a stride of 1 or more, and {source} reads at most {limit} tokens"
-        );
-        let frame = framed.then(|| {
-            tokenizer
-                .token_to_id("<s>")
-                .zip(tokenizer.token_to_id("</s>"))
-                .with_context(|| format!("{source} has no <s> or </s>"))
-        });
-        let marks = paragraphs.then(|| {
-            weights.get_with_hints((4, encoder.width()), "paragraph_marks", Init::Const(0.0))
-        });
+        ensure!(windows.stride > 0, "windows need a stride of 1 or more");
+        let marks = paragraphs.then_some((&weights, "paragraph_marks"));
         Ok(Self {
             name: String::new(),
             heads: Heads::load(backend, &config, encoder.width(), &weights)?,
             segmenter: Segmenter::load(backend, &config, encoder.width(), &weights)?,
-            frame: frame.transpose()?,
-            paragraph_marks: marks.transpose()?,
+            windowed: Windowed::new(encoder, longest, framed.then_some(&tokenizer), marks)?,
             backend: backend.clone(),
             config,
-            tokenizer,
-            encoder,
+            tokenizer: Arc::new(tokenizer),
         })
     }
 
     pub fn backend(&self) -> &Backend {
         &self.backend
+    }
+
+    pub fn encoder(&self) -> &Encoder {
+        &self.windowed.encoder
+    }
+
+    pub fn tokenizer(&self) -> &Arc<Tokenizer> {
+        &self.tokenizer
     }
 
     /// The token that hides another, if the encoder has one.
@@ -161,15 +146,14 @@ impl Parser {
         Reader::new(&self.tokenizer, self.config.dialect)
     }
 
-    /// Tokens in one pass: what a CPU's caches hold, or enough to keep a GPU busy.
     pub fn pass_tokens(&self) -> usize {
-        if self.backend.device().is_cpu() { 256 * rayon::current_num_threads() } else { 16_384 }
+        pass_tokens(&self.backend)
     }
 
     fn windows(&self, tokens: usize) -> Vec<Window> {
         let windows = self.config.architecture.windows;
         match self.config.dialect.full_windows {
-            true => windows.overlapping(tokens, self.encoder.max_length() - 2).collect(),
+            true => windows.overlapping(tokens, self.windowed.encoder.max_length() - 2).collect(),
             false => windows.over(tokens).collect(),
         }
     }
@@ -184,27 +168,13 @@ impl Parser {
 
     /// A state for each kept token of each stretch, in order.
     pub fn encode<'a>(&self, stretches: impl IntoIterator<Item = Stretch<'a>>) -> Result<Tensor> {
-        let (mut batch, mut marks, mut kept) = (EncoderBatch::default(), Vec::new(), Vec::new());
-        for Stretch { tokens, window: Window { read, keep }, open } in stretches {
-            let ids = &tokens.ids[read.clone()];
-            let opening = usize::from(self.frame.is_some());
-            let framed = self
-                .frame
-                .map_or(ids.to_vec(), |(before, after)| [&[before], ids, &[after]].concat());
-            let open = if open >= read.end {
-                framed.len()
-            } else {
-                opening + open.saturating_sub(read.start)
-            };
-            let first = batch.push(&framed, open) + opening;
-            kept.extend(keep.map(|token| first + token - read.start));
-            marks.resize(first, 0);
-            marks.extend(read.map(|token| tokens.paragraph_mark(token)));
-            marks.resize(marks.len() + opening, 0);
-        }
-        let marks = self.paragraph_marks.as_ref().map(|table| pick(table, marks)).transpose()?;
-        Ok(self.heads.normalise(&pick(&self.encoder.forward(batch, marks.as_ref())?, kept)?)?)
+        Ok(self.heads.normalise(&self.windowed.encode(stretches)?)?)
     }
+}
+
+/// Tokens in one pass: what a CPU's caches hold, or enough to keep a GPU busy.
+pub fn pass_tokens(backend: &Backend) -> usize {
+    if backend.device().is_cpu() { 256 * rayon::current_num_threads() } else { 16_384 }
 }
 
 /// Consecutive ranges with the given lengths, from zero.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use candle_core::Tensor;
 
-use super::{Parser, Stretch, Tokens, probabilities, tile};
+use super::{EduTokens, Parser, Stretch, Tokens, pick, probabilities, tile};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pair {
@@ -31,18 +31,43 @@ impl Parser {
         let mut verdicts = Vec::with_capacity(pairs.len());
         for pairs in pairs.chunks(pairs.len().div_ceil(passes).max(1)) {
             let states = self.encode(self.pair_stretches(pairs))?;
-            let labels = probabilities(&self.pair_logits(&states, pairs)?)?;
-            let scores = self.segmenter.scores(&states)?.flatten_all()?.to_vec1::<f32>()?;
-            for ((pair, rows), probabilities) in pairs.iter().zip(rows(pairs)).zip(labels) {
-                let edu_starts = self.segmenter.starts(
-                    &pair.tokens,
-                    &scores[self.segmenter.columns() * rows.start..],
-                    0..rows.len(),
-                );
-                verdicts.push(Verdict { probabilities, edu_starts });
-            }
+            verdicts.extend(self.verdicts(
+                &states,
+                &Vec::from_iter(0..states.dim(0)? as u32),
+                pairs,
+            )?);
         }
         Ok(verdicts)
+    }
+
+    /// `rows` are those of the pairs' tokens in `states`. The incremental view finds no boundaries.
+    pub(super) fn verdicts(
+        &self,
+        states: &Tensor,
+        rows: &[u32],
+        pairs: &[&Pair],
+    ) -> Result<Vec<Verdict>> {
+        let edus = self.heads.edu_tokens_at(states, rows, &edus(pairs)?)?;
+        let labels = probabilities(&self.side_logits(&edus, pairs.len())?)?;
+        let lengths = tile(pairs.iter().map(|pair| pair.tokens.len())).into_iter().zip(pairs);
+        let full = lengths.filter(|(_, pair)| !pair.incremental).flat_map(|(own, _)| &rows[own]);
+        let full: Vec<usize> = full.map(|&row| row as usize).collect();
+        let scores = match full.is_empty() {
+            true => Vec::new(),
+            false => {
+                self.segmenter.scores(&pick(states, full)?)?.flatten_all()?.to_vec1::<f32>()?
+            }
+        };
+        let mut scores = &scores[..];
+        let verdicts =
+            pairs.iter().zip(labels).map(|(Pair { tokens, incremental, .. }, probabilities)| {
+                let own = (!incremental)
+                    .then(|| scores.split_off(..self.segmenter.columns() * tokens.len()));
+                let starts =
+                    own.flatten().map(|own| self.segmenter.starts(tokens, own, 0..tokens.len()));
+                Verdict { probabilities, edu_starts: starts.unwrap_or_default() }
+            });
+        Ok(verdicts.collect())
     }
 
     pub fn pair_stretches<'a>(&'a self, pairs: &'a [&Pair]) -> impl Iterator<Item = Stretch<'a>> {
@@ -56,14 +81,12 @@ impl Parser {
 
     /// `pairs × labels`, from the states of their tokens.
     pub fn pair_logits(&self, states: &Tensor, pairs: &[&Pair]) -> Result<Tensor> {
-        ensure!(
-            pairs.iter().all(|pair| (1..pair.tokens.len()).contains(&pair.split)),
-            "a pair has an empty side"
-        );
-        let edus = tile(pairs.iter().flat_map(|pair| [pair.split, pair.tokens.len() - pair.split]));
-        let texts = tile(pairs.iter().map(|_| 2));
-        let vectors =
-            self.heads.edu_vectors(&self.heads.edu_tokens(states, &edus)?, &texts)?.vectors;
+        self.side_logits(&self.heads.edu_tokens(states, &edus(pairs)?)?, pairs.len())
+    }
+
+    fn side_logits(&self, edus: &EduTokens, pairs: usize) -> Result<Tensor> {
+        let texts = tile(std::iter::repeat_n(2, pairs));
+        let vectors = self.heads.edu_vectors(edus, &texts)?.vectors;
         let side = |at: usize| -> Vec<_> {
             texts.iter().map(|text| text.start + at..text.start + at + 1).collect()
         };
@@ -71,6 +94,11 @@ impl Parser {
     }
 }
 
-fn rows(pairs: &[&Pair]) -> Vec<Range<usize>> {
-    tile(pairs.iter().map(|pair| pair.tokens.len()))
+/// Each side's tokens, among those of all the pairs.
+fn edus(pairs: &[&Pair]) -> Result<Vec<Range<usize>>> {
+    ensure!(
+        pairs.iter().all(|pair| (1..pair.tokens.len()).contains(&pair.split)),
+        "a pair has an empty side"
+    );
+    Ok(tile(pairs.iter().flat_map(|pair| [pair.split, pair.tokens.len() - pair.split])))
 }

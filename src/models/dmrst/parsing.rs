@@ -280,14 +280,13 @@ impl Splitting {
             &spans,
             &tile(spans.iter().map(|_| 1)),
         )?;
-        let queries = parser.heads.queries(&self.states)?;
-        for (index, (span, stack)) in spans.into_iter().zip(&mut self.stacks).enumerate() {
-            let mut cut = span.start + 1;
-            if span.len() > 2 {
-                let candidates = self.keys.narrow(0, span.start, span.len() - 1)?;
-                cut +=
-                    argmax(&parser.backend.dot_rows(&queries.narrow(0, index, 1)?, &candidates)?);
-            }
+        // Any EDU but a span's last may end its left child.
+        let ends: Vec<_> = spans.iter().map(|span| span.start..span.end - 1).collect();
+        let scores =
+            parser.backend.span_dots(&parser.heads.queries(&self.states)?, &self.keys, &ends)?;
+        let own = tile(ends.iter().map(Range::len));
+        for ((span, stack), own) in spans.into_iter().zip(&mut self.stacks).zip(own) {
+            let cut = span.start + 1 + argmax(&scores[own]);
             stack.extend(
                 [cut..span.end, span.start..cut].into_iter().filter(|child| child.len() > 1),
             );

@@ -87,6 +87,16 @@ impl<'a> Reader<'a> {
         Self { tokenizer, dialect, known: HashMap::new() }
     }
 
+    pub fn plain(tokenizer: &'a tokenizers::Tokenizer) -> Self {
+        Self::new(tokenizer, Dialect::default())
+    }
+
+    /// The tokens of one word, which has no blanks.
+    pub fn ids(&mut self, word: &str) -> Result<impl Iterator<Item = u32>> {
+        self.learn(&[word])?;
+        Ok(self.known[word].iter().map(|(id, _)| *id))
+    }
+
     /// No token crosses any of the ascending byte positions `cuts`.
     pub fn read(&mut self, text: &str, mut cuts: &[usize]) -> Result<Tokens> {
         let (mut tokens, mut pending_break) = (Tokens::default(), false);

@@ -241,12 +241,14 @@ impl InplaceOp2 for Store<'_> {
             bail!("the cache must be contiguous f32")
         };
         let (fresh, width) = (&fresh.as_slice::<f32>()?[source.start_offset()..], source.dims()[1]);
-        for sequence in self.0 {
-            for (row, &slot) in sequence.rows.clone().rev().zip(sequence.keys.iter().rev()) {
-                let target = &mut cache[start..end][slot as usize * width..][..width];
-                target.copy_from_slice(&fresh[row * source.stride()[0]..][..width]);
-            }
-        }
+        let slots = self.0.iter().flat_map(Sequence::slots);
+        let (slots, cache) =
+            (slots.collect::<Vec<_>>(), Output::over(&mut cache[start..end], width));
+        for_each(slots.len(), width, |row| {
+            let values = &fresh[row * source.stride()[0]..][..width];
+            // SAFETY: the cache is borrowed for the whole call, and the plan checked that the slots differ.
+            unsafe { cache.write_row(*slots[row] as usize, values) };
+        });
         Ok(())
     }
 }

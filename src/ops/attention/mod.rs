@@ -52,6 +52,11 @@ impl Sequence {
         Self { keys: rows.clone().map(|row| row as u32).collect(), rows, open }
     }
 
+    /// Where the keys of its `rows` lie.
+    fn slots(&self) -> &[u32] {
+        &self.keys[self.keys.len() - self.rows.len()..]
+    }
+
     /// How many positions the batch's row `row` sees.
     fn visible(&self, row: usize) -> usize {
         (self.keys.len() + row + 1 - self.rows.end).max(self.open).min(self.keys.len())
@@ -89,6 +94,14 @@ impl Backend {
                 bail!("rows {rows:?} with {} keys do not continue the batch at {next}", keys.len());
             }
             next = rows.end;
+        }
+        let mut written: Vec<u32> = sequences.iter().flat_map(Sequence::slots).copied().collect();
+        written.sort_unstable();
+        if !written.is_sorted_by(|a, b| a < b) {
+            bail!("two rows of the batch have one place for their keys");
+        }
+        if self.level.is_some() {
+            super::matrix::stay_awake();
         }
         let padded =
             self.level.is_none().then(|| padded::Layout::new(&sequences, slopes, self.device()));

@@ -29,11 +29,7 @@ impl Layout {
         for sequence in sequences {
             by_length.entry(sequence.rows.len().ilog(8)).or_default().push(sequence);
         }
-        let slots: Vec<u32> = sequences
-            .iter()
-            .flat_map(|sequence| &sequence.keys[sequence.keys.len() - sequence.rows.len()..])
-            .copied()
-            .collect();
+        let slots: Vec<u32> = sequences.iter().flat_map(Sequence::slots).copied().collect();
         let (mut groups, mut places, mut place) = (Vec::new(), vec![0u32; slots.len()], 0);
         for members in by_length.values() {
             let height = members.iter().map(|member| member.rows.len()).max().unwrap_or(0);

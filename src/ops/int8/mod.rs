@@ -19,6 +19,7 @@ use quantize::Quantized;
 const PANEL: usize = 64;
 /// Rows that one pass over a panel serves.
 const TILE: usize = 6;
+const CACHE_LINE: usize = 64;
 /// Bytes of activations in one task, which stay in the second-level cache beside a panel.
 const BLOCK_BYTES: usize = 384 * 1024;
 
@@ -107,11 +108,19 @@ struct Job<'a> {
 
 fn multiply_panel<S: Simd>(simd: S, job: &Job<'_>, rows: Range<usize>, panel: usize) {
     let quads = job.x.quads();
-    // While this panel is in cache, its first tiles fetch the next, a quarter each.
+    // While this panel is in cache, its tiles fetch the next, an equal share each.
     let next = job.weights.steps.as_ptr().wrapping_add((panel + 1) * quads).cast::<i8>();
-    for (index, first) in rows.clone().step_by(TILE).enumerate() {
-        let ahead = next.wrapping_add(index.min(3) * quads * size_of::<Step>() / 4);
-        match rows.end - first {
+    let tiles = rows.len().div_ceil(TILE);
+    let sharers = tiles.min(size_of::<Step>() / CACHE_LINE);
+    let lines = (size_of::<Step>() / CACHE_LINE).div_ceil(sharers);
+    for index in 0..tiles {
+        let ahead = (
+            next.wrapping_add(index.min(sharers - 1) * quads * size_of::<Step>() / sharers),
+            lines,
+        );
+        // Tiles are of even height, since a low one waits on its loads.
+        let [first, end] = [index, index + 1].map(|index| rows.start + index * rows.len() / tiles);
+        match end - first {
             1 => multiply_tile::<S, 1>(simd, job, first, panel, ahead),
             2 => multiply_tile::<S, 2>(simd, job, first, panel, ahead),
             3 => multiply_tile::<S, 3>(simd, job, first, panel, ahead),
@@ -128,7 +137,7 @@ fn multiply_tile<S: Simd, const ROWS: usize>(
     job: &Job<'_>,
     first: usize,
     panel: usize,
-    #[allow(unused_variables, reason = "only the x86 kernel prefetches")] ahead: *const i8,
+    #[allow(unused_variables, reason = "only the x86 kernel prefetches")] ahead: (*const i8, usize),
 ) {
     let Job { weights, x, bias, out } = job;
     let steps = &weights.steps[panel * x.quads()..][..x.quads()];

@@ -4,21 +4,23 @@ use std::arch::x86_64::*;
 
 use bytemuck::{cast, cast_ref};
 
-use super::{PANEL, Quad, Step};
+use super::{CACHE_LINE, PANEL, Quad, Step};
 
-/// `rows` hold unsigned bytes. One cache line from `ahead` is fetched at each step.
+/// `rows` hold unsigned bytes. So many cache `lines` from `ahead` are fetched at each step.
 #[target_feature(enable = "avx512f,avx512vnni")]
 #[inline]
 pub fn sums_vnni<const ROWS: usize>(
     rows: [&[Quad]; ROWS],
     steps: &[Step],
-    ahead: *const i8,
+    (ahead, lines): (*const i8, usize),
 ) -> [[i32; PANEL]; ROWS] {
     assert!(rows.iter().all(|row| row.len() == steps.len()));
     let mut sums = [[_mm512_setzero_si512(); 4]; ROWS];
     for (k, step) in steps.iter().enumerate() {
         let weights: &[__m512i; 4] = cast_ref(step);
-        _mm_prefetch::<_MM_HINT_T1>(ahead.wrapping_add(64 * k));
+        for line in 0..lines {
+            _mm_prefetch::<_MM_HINT_T1>(ahead.wrapping_add(CACHE_LINE * (lines * k + line)));
+        }
         for (sums, row) in sums.iter_mut().zip(rows) {
             // SAFETY: the lengths were checked above.
             let quad = _mm512_set1_epi32(cast(unsafe { *row.get_unchecked(k) }));

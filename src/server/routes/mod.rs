@@ -5,6 +5,7 @@ mod compose;
 mod events;
 pub mod openai;
 mod parse;
+mod punctuation;
 mod status;
 
 use utoipa_axum::router::OpenApiRouter;
@@ -18,6 +19,9 @@ pub fn guarded() -> OpenApiRouter<Service> {
         .routes(routes!(complete::complete))
         .routes(routes!(parse::parse))
         .routes(routes!(compose::compose))
+        .routes(routes!(punctuation::restore))
+        .routes(routes!(punctuation::analyze))
+        .routes(routes!(punctuation::rephrase))
         .routes(routes!(openai::completions))
         .routes(routes!(status::relations))
         .routes(routes!(status::info))

@@ -10,7 +10,7 @@ use prometheus::{IntGauge, TextEncoder, register_int_gauge};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::engine::{Limits, Relation, Steering};
+use crate::engine::{Limits, PunctuationLanguage, Relation, Steering};
 use crate::ops::{Kernels, Precision};
 use crate::server::Service;
 use crate::server::problem::{Problem, Unauthorised, Unavailable};
@@ -34,6 +34,7 @@ pub struct Info {
     model: Option<String>,
     parser: String,
     encoder: String,
+    punctuation: Vec<PunctuationLanguage>,
     #[schema(example = "cpu")]
     device: &'static str,
     precision: Precision,
@@ -54,6 +55,7 @@ pub async fn info(State(service): State<Service>) -> Result<Json<Info>, Problem>
         model: models.language.as_ref().map(|model| model.name.clone()),
         parser: models.parser.name.clone(),
         encoder: models.parser.config.architecture.encoder.clone(),
+        punctuation: models.punctuation.languages(),
         device: if backend.device().is_cpu() { "cpu" } else { "cuda" },
         precision: backend.precision(),
         kernels: backend.kernels(),

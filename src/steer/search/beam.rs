@@ -1,7 +1,5 @@
 //! One round of the search: a small beam that the parser guides, and whose finished texts it verifies.
 
-use std::rc::Rc;
-
 use anyhow::Result;
 use futures::future::try_join_all;
 use rand::Rng;
@@ -13,7 +11,7 @@ use super::line::{Line, Page, Stage};
 use super::select::{OPENING_STEPS, Selection};
 use super::verdict::{Verified, belief};
 use crate::steer::sentence::ends_here;
-use crate::steer::{FinishReason, Scorer, Settings};
+use crate::steer::{FinishReason, Next, Scorer, Settings};
 
 /// The parser's weight is this times `alpha / tau`, against `1 - alpha`.
 const WEIGHT: f32 = 0.2;
@@ -27,6 +25,8 @@ const CHILDREN: usize = 6;
 const CHILDREN_IN_DOUBT: usize = 16;
 /// After the opening, the parser may not force a token whose log-probability is below this.
 const UNLIKELY: f32 = -6.0;
+/// From this step on, a beam may be given up.
+const TELLING_STEP: usize = 2;
 /// What chance adds to a line at each step, about. It is taken off, so that a sample ends in good time.
 const LUCK: f32 = 2.1;
 
@@ -72,7 +72,7 @@ impl<S: Scorer> Beam<'_, S> {
                 trace: self.settings.trace,
             };
             let mut lines = selection.best(std::mem::take(&mut growth.candidates)).await?;
-            if step >= OPENING_STEPS
+            if step >= TELLING_STEP
                 && effort.weight > 0.0
                 && lines
                     .iter()
@@ -142,8 +142,8 @@ impl<S: Scorer> Beam<'_, S> {
     }
 
     /// The language model's next step, and whether the line's last mark ends it.
-    async fn read(&self, line: &Line<S>) -> Result<(S::Prefix, Rc<[f32]>, bool)> {
-        let (prefix, next) = self.page.read(line).await?;
+    async fn read(&self, line: &Line<S>) -> Result<(S::Prefix, Next, bool)> {
+        let (prefix, next) = self.page.read(line, CHILDREN_IN_DOUBT).await?;
         let ends =
             line.stage != Stage::Open && ends_here(self.page.scorer, &line.text, &next).await?;
         Ok((prefix, next, ends))

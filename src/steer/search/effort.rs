@@ -7,14 +7,17 @@ pub const WIDTH: usize = 4;
 pub struct Effort {
     /// The parser's weight, as a multiple of what the settings give.
     pub weight: f32,
-    /// The openings, as a multiple of `top_k`.
+    /// The openings that are guessed at, as a multiple of `top_k`.
     pub openings: usize,
     /// The lines that go on from each opening step. Later steps weigh candidates in proportion.
     pub width: usize,
+    /// For each of those lines, the candidates that the full view may check. The cheap view may
+    /// weigh twice as many.
+    pub patience: usize,
     /// The finished texts that may be verified.
     pub verdicts: usize,
-    /// The first steps, in which the full view checks the cheap view's favourites.
-    pub checked_steps: usize,
+    /// The steps in which the full view checks the cheap view's favourites.
+    pub checked_steps: &'static [usize],
     /// A beam whose lines all fall below this probability is given up.
     pub hopeless: f32,
     /// The probability at which a text that holds is taken without looking further.
@@ -24,28 +27,31 @@ pub struct Effort {
 pub const ROUNDS: [Effort; 4] = [
     Effort {
         weight: 1.0,
-        openings: 1,
+        openings: 3,
         width: WIDTH,
+        patience: 2,
         verdicts: 3,
-        checked_steps: 0,
+        checked_steps: &[2],
         hopeless: 0.2,
-        sure: 0.65,
+        sure: 0.6,
     },
     Effort {
-        weight: 1.2,
-        openings: 2,
-        width: 6,
+        weight: 1.3,
+        openings: 6,
+        width: 5,
+        patience: 2,
         verdicts: 3,
-        checked_steps: 3,
+        checked_steps: &[1, 2, 4],
         hopeless: 0.1,
         sure: 0.45,
     },
     Effort {
         weight: 2.0,
-        openings: 8,
+        openings: 15,
         width: 12,
+        patience: 3,
         verdicts: 8,
-        checked_steps: 6,
+        checked_steps: &[1, 2, 3, 5],
         hopeless: 0.05,
         sure: 0.0,
     },
@@ -53,8 +59,9 @@ pub const ROUNDS: [Effort; 4] = [
         weight: 4.0,
         openings: 30,
         width: 24,
+        patience: 3,
         verdicts: 16,
-        checked_steps: usize::MAX,
+        checked_steps: &[0, 1, 2, 3, 4, 5, 6, 8, 10, 12],
         hopeless: 0.02,
         sure: 0.0,
     },
@@ -65,8 +72,9 @@ pub const UNSTEERED: Effort = Effort {
     weight: 0.0,
     openings: 1,
     width: WIDTH,
+    patience: 3,
     verdicts: 3,
-    checked_steps: 0,
+    checked_steps: &[],
     hopeless: 0.0,
     sure: 0.0,
 };

@@ -11,7 +11,7 @@ use super::goal::{Shape, leading_marks};
 use crate::steer::echo::Echo;
 use crate::steer::sentence::{Enclosures, is_stop, last_mark, last_paragraph};
 use crate::steer::spacing::may_follow;
-use crate::steer::{Lead, Scorer, Step, Weighed, nucleus};
+use crate::steer::{Lead, Next, Scorer, Step, Weighed};
 
 /// A model that has read web pages and code offers these in the middle of prose.
 const MARKUP: &str = "*#_|<>\\{[=~^`@";
@@ -21,6 +21,7 @@ const LIKELY_MARK: f32 = -4.0;
 const MARK_SEARCH: usize = 12;
 /// Tokens that are examined for each one that is wanted.
 const PATIENCE: usize = 4;
+pub const MOST_OPENINGS: usize = 3000;
 
 pub struct Line<S: Scorer> {
     /// It has read all but the last token.
@@ -86,7 +87,7 @@ fn has_word<S: Scorer>(line: &Line<S>) -> bool {
 }
 
 /// A line, and the language model's next step after it.
-type Root<S> = (Line<S>, <S as Scorer>::Prefix, Rc<[f32]>);
+type Root<S> = (Line<S>, <S as Scorer>::Prefix, Next);
 
 /// A lead, and what may be written after it.
 pub struct Page<'a, S: Scorer> {
@@ -115,8 +116,9 @@ impl<'a, S: Scorer> Page<'a, S> {
             enclosures,
             roots: Vec::new(),
         };
-        let (prefix, next) =
-            scorer.read(&S::Prefix::default(), &scorer.encode(&lead.text)?).await?;
+        let (prefix, next) = scorer
+            .read(&S::Prefix::default(), &scorer.encode(&lead.text)?, PATIENCE * MOST_OPENINGS)
+            .await?;
         let blank = Line {
             prefix: Rc::default(),
             memo: S::Memo::default(),
@@ -136,7 +138,7 @@ impl<'a, S: Scorer> Page<'a, S> {
         marks.retain(|mark| {
             !has_word(mark) && mark.weighed.log_probability > LIKELY_MARK && max_tokens > 1
         });
-        let reads = try_join_all(marks.iter().map(|mark| page.read(mark))).await?;
+        let reads = try_join_all(marks.iter().map(|mark| page.read(mark, MOST_OPENINGS))).await?;
         page.roots.push((blank, prefix, next));
         page.roots.extend(
             marks.into_iter().zip(reads).map(|(mark, (prefix, next))| (mark, prefix, next)),
@@ -170,8 +172,11 @@ impl<'a, S: Scorer> Page<'a, S> {
         Ok(openings)
     }
 
-    pub async fn read(&self, line: &Line<S>) -> Result<(S::Prefix, Rc<[f32]>)> {
-        self.scorer.read(&line.prefix, &line.tokens[line.tokens.len() - 1..]).await
+    /// The language model's next step, deep enough for so many `children`.
+    pub async fn read(&self, line: &Line<S>, children: usize) -> Result<(S::Prefix, Next)> {
+        self.scorer
+            .read(&line.prefix, &line.tokens[line.tokens.len() - 1..], PATIENCE * children)
+            .await
     }
 
     /// Up to `count` lines that are one token longer, likeliest first. Their scores are the parent's.
@@ -179,12 +184,12 @@ impl<'a, S: Scorer> Page<'a, S> {
         &self,
         parent: &Line<S>,
         prefix: S::Prefix,
-        next: &[f32],
+        next: &Next,
         count: usize,
     ) -> Result<Vec<Line<S>>> {
         let (prefix, mut children) = (Rc::new(prefix), Vec::<Line<S>>::new());
         let mut at_line_end = Vec::new();
-        for (token, log_probability) in nucleus::ranked(next)?.take(PATIENCE * count) {
+        for &(token, log_probability) in next.iter().take(PATIENCE * count) {
             if self.scorer.ends_sequence(token) {
                 continue;
             }

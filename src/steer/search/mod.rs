@@ -20,12 +20,11 @@ pub use goal::{Demand, Marks, Place, Shape, leading_marks};
 use super::{Completion, FinishReason, Lead, Scorer, Settings};
 use beam::{Beam, Sampler};
 use effort::{ROUNDS, UNSTEERED};
-use line::{Line, Page};
+use line::{Line, MOST_OPENINGS, Page};
 use verdict::Verified;
 
 /// The full view reads all the text before a candidate again, so it checks lines only after this little.
 const CHECKED_BYTES: usize = 500;
-const MOST_OPENINGS: usize = 3000;
 /// Even a `top_k` of 1 must find an opening that is a word and is not spent.
 const FEWEST_OPENINGS: usize = 16;
 /// An opening that has failed so often is not tried again.
@@ -123,7 +122,7 @@ impl<'a, S: Scorer> Search<'a, S> {
             }) {
                 break;
             }
-            effort.checked_steps *= usize::from(is_short);
+            effort.checked_steps = if is_short { effort.checked_steps } else { &[] };
             let is_spent = |line: &Line<S>| {
                 let failures =
                     found.iter().filter(|text| text.opening == line.opening && is_steered).count();

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::effort::{Effort, WIDTH};
+use super::effort::Effort;
 use super::goal::{Demand, Place};
 use super::line::{Line, Stage};
 use super::verdict::belief_in;
@@ -12,8 +12,7 @@ use crate::steer::{Scorer, Step};
 
 /// Steps in which the relation is still being decided.
 pub const OPENING_STEPS: usize = 4;
-/// Candidates that the parser may be asked about for each line, in those steps and after them.
-const EARLY_CANDIDATES: usize = 6;
+/// Candidates that the parser may be asked about for each line after those steps.
 const LATE_CANDIDATES: usize = 2;
 /// A line this many nats behind the best is dropped.
 const MARGIN: f32 = 4.0;
@@ -21,6 +20,12 @@ const MARGIN: f32 = 4.0;
 /// Later rounds allow for more.
 const EARLY_LEAP: f32 = 1.0;
 const LATE_LEAP: f32 = 0.2;
+/// The same, from the guess at an opening to the parser's view of it after the prompt.
+const GUESS_LEAP: f32 = 1.5;
+/// Openings that the parser may be asked about for each line. Later rounds allow more.
+const OPENINGS: f32 = 5.0;
+/// So many times as many, where there is no guess to choose them by.
+const UNGUESSED: usize = 5;
 /// The openings that the parser is asked about first.
 const FIRST_OPENINGS: usize = 16;
 /// How much of the full view's last correction still counts a step later.
@@ -44,7 +49,7 @@ impl<S: Scorer> Selection<'_, S> {
         let (mut marked, open): (Vec<_>, Vec<_>) =
             candidates.into_iter().partition(|line| line.stage != Stage::Open);
         let mut lines = self.propose(open).await?;
-        let eligible = if self.step < self.effort.checked_steps {
+        let eligible = if self.effort.checked_steps.contains(&self.step) {
             self.check(&mut lines).await?
         } else {
             lines.len()
@@ -68,16 +73,27 @@ impl<S: Scorer> Selection<'_, S> {
 
     /// Candidates by their score in the cheap view. The likeliest go first, until no other could win.
     async fn propose(&self, mut waiting: Vec<Line<S>>) -> Result<Vec<Line<S>>> {
-        let leap = if self.step < OPENING_STEPS { EARLY_LEAP } else { LATE_LEAP }
-            * self.effort.weight.powi(2);
-        let least = if self.step == 0 { FIRST_OPENINGS } else { self.width + self.width / 2 };
+        let Effort { width, weight, patience, .. } = self.effort;
+        // A guess says nothing of a relation that the text itself must show from the left.
+        let shows_left = self.demands.iter().any(|demand| matches!(demand.place, Place::Left(_)));
+        let guesses = self.step == 0 && weight > 0.0 && !shows_left;
+        let openings = (OPENINGS * weight.max(1.0).powi(2)) as usize * width;
+        let (leap, least, budget) = match self.step {
+            0 => {
+                (GUESS_LEAP, FIRST_OPENINGS, if guesses { openings } else { UNGUESSED * openings })
+            }
+            step @ 1..=OPENING_STEPS => {
+                let leap = if step < OPENING_STEPS { EARLY_LEAP } else { LATE_LEAP };
+                (leap, self.width + self.width / 2, 2 * patience * width)
+            }
+            _ => (LATE_LEAP, LATE_CANDIDATES * width, LATE_CANDIDATES * width),
+        };
+        if guesses {
+            self.guess(&mut waiting).await?;
+        }
+        let leap = leap * weight.powi(2);
         let bound = |line: &Line<S>| line.hope() + self.weight * (line.belief + leap).min(0.0);
         waiting.sort_by(|a, b| bound(a).total_cmp(&bound(b)));
-        let budget = match self.step {
-            0 => usize::MAX,
-            1..=OPENING_STEPS => EARLY_CANDIDATES * self.effort.width,
-            _ => LATE_CANDIDATES * self.effort.width.max(WIDTH),
-        };
         let (mut judged, free) = (Vec::new(), self.scorer.free_tokens());
         let mut floor = waiting.last().map_or(0.0, |line| bound(line) - self.margin());
         loop {
@@ -96,6 +112,19 @@ impl<S: Scorer> Selection<'_, S> {
         }
     }
 
+    /// Gives openings the belief that their words earn after any text, so that the parser is asked
+    /// about those that could serve, however unlikely they are.
+    async fn guess(&self, openings: &mut [Line<S>]) -> Result<()> {
+        for demand in self.demands.iter().filter(|demand| demand.opens_right()) {
+            let questions: Vec<_> =
+                openings.iter().map(|line| demand.question(&line.text)).collect();
+            for (line, guess) in openings.iter_mut().zip(self.scorer.guess(&questions).await?) {
+                line.belief += belief_in(demand.target, guess.as_ref());
+            }
+        }
+        Ok(())
+    }
+
     /// Ranks the first lines again by the full view, and returns how many.
     async fn check(&self, lines: &mut [Line<S>]) -> Result<usize> {
         let mut checked = 0;
@@ -103,7 +132,8 @@ impl<S: Scorer> Selection<'_, S> {
             let floor = self.to_beat(if checked == 0 { lines } else { &lines[..checked] });
             let hopeful =
                 lines[checked..].iter().take_while(|line| line.score(self.weight) >= floor);
-            let count = hopeful.count().min(self.width).min(3 * self.width - checked);
+            let count =
+                hopeful.count().min(self.width).min(self.effort.patience * self.width - checked);
             if count == 0 {
                 return Ok(checked);
             }

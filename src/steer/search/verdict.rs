@@ -48,7 +48,7 @@ impl Verified {
         let (mut misses, mut total, mut clarity) = (0, 0.0, 0.0);
         for (demand, judgement) in demands.iter().zip(scorer.judge(&questions).await?) {
             let own = belief_in(demand.target, judgement.as_ref());
-            let holds = judgement.as_ref().is_some_and(|judgement| demand.target.holds(judgement));
+            let holds = demand.target.holds(judgement.as_ref());
             let is_one_unit =
                 judgement.is_some_and(|judgement| demand.is_one_unit(&text, &judgement));
             if demand.opens_right() {

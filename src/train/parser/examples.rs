@@ -8,11 +8,11 @@ use anyhow::{Context, Result, ensure};
 use rand::distr::weighted::WeightedIndex;
 use rand::prelude::*;
 
-use super::generator;
 use crate::corpus::{Document, Recipe, Split, align};
 use crate::models::dmrst::{Pair, Parser, Tokens};
 use crate::rst::read::UNATTACHED;
 use crate::rst::{Label, Node, Tree};
+use crate::train::generator;
 
 /// The training split of every corpus of a recipe.
 pub struct Treebanks(Vec<Vec<Document>>);

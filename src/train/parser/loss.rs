@@ -11,10 +11,8 @@ use rand::Rng;
 use super::examples::{Example, Examples, PairExample};
 use crate::corpus::Recipe;
 use crate::models::dmrst::{EduVectors, Pair, Parser, Tokens, pick, tile};
-
-/// A loss that the step has something to learn from, and its name in the log.
-pub type Terms = Vec<(&'static str, Tensor)>;
-pub const SEGMENTATION: &str = "segmentation";
+use crate::train::noise::{dropout, hide_some};
+use crate::train::{Terms, binary_cross_entropy};
 
 pub struct Losses<'a, R> {
     pub parser: &'a Parser,
@@ -62,12 +60,13 @@ impl<R: Rng> Losses<'_, R> {
         let mut encoded = heads.edu_vectors(&heads.edu_tokens(&states, &edus)?, &texts)?;
         encoded.vectors = self.dropout(&encoded.vectors)?;
 
-        let mut terms: Terms = boundaries.loss(parser, &states)?.into_iter().collect();
-        terms.extend(self.splits(documents, &texts, &encoded)?.map(|loss| ("split", loss)));
+        let mut terms = boundaries.loss(self, &states)?;
+        terms.extend(self.splits(documents, &texts, &encoded)?.map(|loss| ("split", 1.0, loss)));
         if !labelled.is_empty() {
             let ((left, right), targets): ((Vec<_>, Vec<_>), Vec<_>) = labelled.into_iter().unzip();
             terms.push((
                 "label",
+                1.0,
                 self.labels(&heads.label_logits(&encoded.vectors, &left, &right)?, &targets)?,
             ));
         }
@@ -89,9 +88,9 @@ impl<R: Rng> Losses<'_, R> {
         let targets: Vec<_> =
             examples.iter().map(|example| (example.corpus, example.label)).collect();
         let logits = self.parser.pair_logits(&states, &pairs)?;
-        let mut terms = vec![("pair", self.labels(&logits, &targets)?)];
-        terms.extend(boundaries.loss(self.parser, &states)?);
-        terms.extend(self.distillation(examples, &logits)?.map(|loss| ("distillation", loss)));
+        let mut terms = vec![("pair", 1.0, self.labels(&logits, &targets)?)];
+        terms.extend(boundaries.loss(self, &states)?);
+        terms.extend(self.distillation(examples, &logits)?.map(|loss| ("distillation", 1.0, loss)));
         Ok(terms)
     }
 
@@ -164,23 +163,12 @@ impl<R: Rng> Losses<'_, R> {
     }
 
     fn hide_some(&mut self, tokens: &mut Tokens) {
-        let Some(mask) = self.parser.mask_token() else { return };
-        for id in &mut tokens.ids {
-            if self.random.random_bool(self.recipe.training.token_dropout) {
-                *id = mask;
-            }
-        }
+        let share = self.recipe.training.token_dropout;
+        hide_some(tokens, self.parser.mask_token(), share, &mut self.random);
     }
 
-    /// candle's own dropout cannot be seeded on a CPU.
     fn dropout(&mut self, x: &Tensor) -> Result<Tensor> {
-        let mut draws = vec![0_u16; x.elem_count()];
-        self.random.fill(&mut draws[..]);
-        let share = self.recipe.training.dropout;
-        let (threshold, scale) = ((share * 65_536.0) as u16, (1.0 - share).recip() as f32);
-        let mask: Vec<f32> =
-            draws.iter().map(|&draw| if draw < threshold { 0.0 } else { scale }).collect();
-        Ok((x * Tensor::from_vec(mask, x.shape(), x.device())?)?)
+        dropout(x, self.recipe.training.dropout, &mut self.random)
     }
 }
 
@@ -199,18 +187,15 @@ impl Boundaries {
         }
     }
 
-    fn loss(self, parser: &Parser, states: &Tensor) -> Result<Option<(&'static str, Tensor)>> {
+    fn loss<R>(self, losses: &Losses<R>, states: &Tensor) -> Result<Terms> {
         if self.rows.is_empty() {
-            return Ok(None);
+            return Ok(Terms::new());
         }
-        let votes = parser.segmenter.scores(states)?.reshape(((), 1))?;
+        let votes = losses.parser.segmenter.scores(states)?.reshape(((), 1))?;
         let odds = (pick(&votes, self.rows.iter().map(|row| 2 * row - 2))?
             + pick(&votes, self.rows.iter().map(|row| 2 * row + 1))?)?;
-        let logits = Tensor::cat(&[odds.zeros_like()?, odds], 1)?;
-        Ok(Some((
-            SEGMENTATION,
-            cross_entropy(&logits, &Tensor::new(self.targets, states.device())?)?,
-        )))
+        let weight = losses.recipe.training.segmentation_weight;
+        Ok(vec![("segmentation", weight, binary_cross_entropy(&odds, self.targets)?)])
     }
 }
 

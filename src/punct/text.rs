@@ -1,0 +1,276 @@
+//! Plain text as words and marks, and as sentences. Every character keeps its place.
+
+use unicode_categories::UnicodeCategories;
+
+use super::{Mark, Sentence, Token, Word, marks};
+use crate::rst::layout::{self, is_blank, is_unspaced};
+
+/// Unicode calls these punctuation, but they are read out as words or belong to one.
+const SPOKEN: &str = "#%&@*/\\_§‰¶†";
+const APOSTROPHES: [char; 2] = ['\'', '’'];
+/// These part two words even without spaces.
+const PARTING: [&str; 4] = ["—", "--", "...", "…"];
+
+fn is_mark(c: char) -> bool {
+    c.is_punctuation() && !SPOKEN.contains(c)
+}
+
+/// A token, and if it is a mark, whether it leans on a word after it or before it.
+type Piece<'a> = (&'a str, &'a str, Option<Option<bool>>);
+
+fn assemble(pieces: &[Piece]) -> Sentence {
+    let leanings = pieces.iter().filter_map(|&(_, form, leaning)| Some((form, leaning?)));
+    let (mut sentence, mut kinds) = (Sentence::default(), marks::kinds(leanings).into_iter());
+    for &(gap, form, leaning) in pieces {
+        match leaning.and_then(|_| kinds.next()) {
+            Some(kind) => sentence.push_mark(Token::new(gap, form), kind),
+            None => sentence.push_word(Word { token: Token::new(gap, form), ..Word::default() }),
+        }
+    }
+    sentence
+}
+
+/// One sentence, from its words and any marks among them.
+pub fn from_words(words: &[String]) -> Sentence {
+    let mut pieces = Vec::new();
+    for form in words {
+        // A word keeps its last dot and its apostrophes, as in "Dr." and "'s".
+        let [before, word, after] = peel(form, &mut false);
+        match word {
+            "" => pieces.push(("", &form[..], Some(None))),
+            _ if ["", "'", "’"].contains(&before) && ["", "."].contains(&after) => {
+                pieces.push(("", form, None))
+            }
+            _ => push_parts(&mut pieces, "", [before, word, after]),
+        }
+    }
+    // An apostrophe alone, with no partner, is a possessive.
+    if let [only] = &mut pieces.iter_mut().filter(|piece| piece.1 == "'").collect::<Vec<_>>()[..] {
+        only.2 = None;
+    }
+    let mut sentence = assemble(&pieces);
+    sentence.respace();
+    sentence
+}
+
+/// Each paragraph as one sentence without a tree, and the white space after the last. Marks with no
+/// word in their paragraph go with a neighbour.
+pub fn paragraphs(text: &str) -> (Vec<Sentence>, &str) {
+    let (mut blocks, mut block, mut end) = (Vec::<Vec<Piece>>::new(), Vec::new(), 0);
+    let (mut has_word, mut in_quote) = (false, false);
+    for chunk in layout::words(text) {
+        if chunk.opens_paragraph && has_word {
+            blocks.push(std::mem::take(&mut block));
+            (has_word, in_quote) = (false, false);
+        }
+        let mut gap = &text[end..chunk.bytes.start];
+        end = chunk.bytes.end;
+        for peeled in parts(&text[chunk.bytes]).map(|part| peel(part, &mut in_quote)) {
+            has_word |= !peeled[1].is_empty();
+            push_parts(&mut block, std::mem::take(&mut gap), peeled);
+        }
+    }
+    match blocks.last_mut() {
+        Some(last) if !has_word => last.append(&mut block),
+        _ => blocks.extend(has_word.then_some(block)),
+    }
+    (blocks.iter().map(|block| assemble(block)).collect(), &text[end..])
+}
+
+fn push_parts<'a>(
+    pieces: &mut Vec<Piece<'a>>,
+    mut gap: &'a str,
+    [before, word, after]: [&'a str; 3],
+) {
+    let marks =
+        |edge, opens| runs(edge).map(move |run| (run, Some((!word.is_empty()).then_some(opens))));
+    let own = marks(before, true).chain((!word.is_empty()).then_some((word, None)));
+    pieces.extend(
+        own.chain(marks(after, false))
+            .map(|(form, leaning)| (std::mem::take(&mut gap), form, leaning)),
+    );
+}
+
+/// Cuts after each dash or ellipsis that stands between two words.
+fn parts(chunk: &str) -> impl Iterator<Item = &str> {
+    let is_address = chunk.contains("://");
+    let starts = chunk.char_indices().filter(move |&(at, _)| {
+        !is_address
+            && chunk[at..]
+                .strip_prefix(['"', '“', '('])
+                .unwrap_or(&chunk[at..])
+                .starts_with(char::is_alphanumeric)
+            && PARTING.iter().any(|mark| chunk[..at].ends_with(mark))
+            && chunk.starts_with(|c: char| c != '-')
+    });
+    let mut start = 0;
+    starts
+        .map(|(at, _)| at)
+        .chain([chunk.len()])
+        .map(move |end| &chunk[std::mem::replace(&mut start, end)..end])
+}
+
+/// The marks before a word, the word, and the marks after it.
+fn peel<'a>(part: &'a str, in_quote: &mut bool) -> [&'a str; 3] {
+    let mut start = part.len() - part.trim_start_matches(is_mark).len();
+    let mut end = part.trim_end_matches(is_mark).len().max(start);
+    let (before, word) = (&part[..start], &part[start..end]);
+    if !word.is_empty() {
+        // A sign, a decimal point and a flag belong to the word, and so does the elision in '90s.
+        let is_number = word.starts_with(|c: char| c.is_ascii_digit());
+        if before.ends_with('-') && !before.ends_with("--") && is_number
+            || before == "."
+            || (before == "'" && is_number)
+        {
+            start -= 1;
+        }
+        *in_quote |= part[..start].contains(['\'', '‘']);
+        // Outside single quotes, an apostrophe belongs to the word. So does a bracket that it opened.
+        let next = part[end..].chars().next();
+        let closes_own = next == Some(')') && word.matches('(').count() > word.matches(')').count();
+        if closes_own || next.is_some_and(|c| APOSTROPHES.contains(&c) && !*in_quote) {
+            end += next.map_or(0, char::len_utf8);
+        }
+        // As in "U.S." and "e.g."
+        let initials = part[start..end].rsplit_once('.').map(|(_, last)| last);
+        if initials
+            .is_some_and(|last| last.chars().count() == 1 && last.starts_with(char::is_alphabetic))
+            && runs(&part[end..]).next() == Some(".")
+        {
+            end += 1;
+        }
+    }
+    *in_quote &= !part[end..].contains(APOSTROPHES);
+    [&part[..start], &part[start..end], &part[end..]]
+}
+
+/// "..." and "!!" are one mark each.
+fn runs(mut marks: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let first = marks.chars().next()?;
+        let rest = if ".!?-".contains(first) {
+            marks.trim_start_matches(first)
+        } else {
+            &marks[first.len_utf8()..]
+        };
+        let run = &marks[..marks.len() - rest.len()];
+        marks = rest;
+        Some(run)
+    })
+}
+
+/// A text as the marks before its first word, the rest, and the marks after its last word. Marks
+/// with no word count as before.
+pub fn edge_marks(text: &str) -> (Vec<Mark>, &str, Vec<Mark>) {
+    let peeled = |chunk| peel(chunk, &mut false);
+    let first = text.split(is_blank).next().map_or([""; 3], peeled);
+    let [_, _, after] = text.rsplit(is_blank).next().map_or([""; 3], peeled);
+    let marks = |edge, opens| {
+        let pieces: Vec<Piece> = runs(edge).map(|run| ("", run, Some(Some(opens)))).collect();
+        assemble(&pieces).slots.swap_remove(0)
+    };
+    let rest = &text[first[0].len()..text.len() - after.len()];
+    (marks(first[0], !first[1].is_empty()), rest, marks(after, false))
+}
+
+impl Sentence {
+    /// Spaces tokens whose own spacing is not known.
+    pub(super) fn respace(&mut self) {
+        for slot in 0..self.slots.len() {
+            if let Some([last, next]) =
+                slot.checked_sub(1).and_then(|at| self.words.get_mut(at..=slot))
+            {
+                let usual = space_between(&last.token.form, &next.token.form);
+                next.token.gap = if next.contracted { "" } else { usual }.to_owned();
+            }
+            self.slots[slot]
+                .iter_mut()
+                .skip(usize::from(slot == 0))
+                .for_each(|mark| mark.token.gap.clear());
+            let marks = self.slots[slot].clone();
+            self.set_slot(slot, marks);
+        }
+    }
+
+    /// What a slot's marks add to the log-odds that a sentence starts after it; `None` if it has none.
+    pub fn evidence_of_start(&self, slot: usize) -> Option<f32> {
+        let has_stop = self.kinds(slot).any(|kind| kind.contains(marks::is_stop));
+        let is_lower = self.words[slot].token.form.starts_with(char::is_lowercase);
+        match (has_stop, self.anchor(slot)) {
+            (true, _) => Some(if is_lower { 3.0 } else { 5.0 }),
+            _ if !self.kinds(slot).all(marks::opens) => Some(f32::NEG_INFINITY),
+            (_, Some(_)) => Some(0.0),
+            _ => None,
+        }
+    }
+
+    /// Cuts running text before each of the ascending words `starts`.
+    pub fn split(self, starts: &[usize]) -> Vec<Self> {
+        let (mut sentences, mut open) = (Vec::new(), Self::default());
+        let mut words = self.words.into_iter();
+        for (slot, mut marks) in self.slots.into_iter().enumerate() {
+            if starts.binary_search(&slot).is_ok() {
+                let opening = marks.split_off(marks::closing(&marks));
+                open.slots[open.words.len()] = std::mem::replace(&mut marks, opening);
+                sentences.push(std::mem::take(&mut open));
+            }
+            open.slots[open.words.len()] = marks;
+            words.next().into_iter().for_each(|word| open.push_word(word));
+        }
+        sentences.push(open);
+        sentences
+    }
+
+    /// Undoes [`Self::split`].
+    pub fn followed_by(mut self, next: Self) -> Self {
+        let mut slots = next.slots.into_iter();
+        self.slots[self.words.len()].extend(slots.next().unwrap_or_default());
+        self.slots.extend(slots);
+        self.words.extend(next.words);
+        self
+    }
+
+    /// A dot after a word, with more of the sentence to come, is an abbreviation's.
+    pub fn absorb_dots(&mut self) {
+        for slot in 1..self.words.len() {
+            if self.slots[slot].first().is_some_and(|mark| mark.token == Token::new("", ".")) {
+                self.slots[slot].remove(0);
+                self.words[slot - 1].token.form.push('.');
+            }
+        }
+    }
+}
+
+/// What usually stands between two words. A clitic, such as "'s" or "n't", leans on the one before.
+pub fn space_between(last: &str, next: &str) -> &'static str {
+    let stem = next.strip_prefix(['n', 'N']).unwrap_or(next).strip_prefix(APOSTROPHES);
+    let is_clitic =
+        stem.is_some_and(|stem| stem.len() <= 2 && stem.chars().all(char::is_alphabetic));
+    if is_clitic || last.ends_with(is_unspaced) || next.starts_with(is_unspaced) { "" } else { " " }
+}
+
+/// Only a word that is all in lower case changes, and only to a capital that lowers back to it.
+pub fn capitalise(word: &mut Word) {
+    for form in [&mut word.token.form].into_iter().chain(&mut word.contraction) {
+        let Some(first) = form.chars().next() else { continue };
+        let capital = first.to_uppercase().to_string();
+        let is_address = form.contains(['@', '/']) || form.starts_with("www.");
+        if !is_address
+            && !form.contains(char::is_uppercase)
+            && capital.to_lowercase() == first.to_string()
+        {
+            form.replace_range(..first.len_utf8(), &capital);
+        }
+    }
+}
+
+/// For a word that no longer opens its sentence. Names keep their capitals, as does "I".
+pub fn uncapitalise(word: &mut Word) {
+    let stem = word.token.form.split(APOSTROPHES).next().unwrap_or_default();
+    let has_more = stem.chars().skip(1).any(char::is_uppercase);
+    if !(has_more || word.tag == "PROPN" || (word.tag == "PRON" && stem.chars().count() == 1)) {
+        for form in [&mut word.token.form].into_iter().chain(&mut word.contraction) {
+            *form = form.to_lowercase();
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The dependency parser's losses: tags, heads, relations, marks and sentence ends.
+
+use anyhow::Result;
+use candle_core::Tensor;
+use candle_nn::loss::cross_entropy;
+use rand::Rng;
+
+use super::Recipe;
+use crate::models::dmrst::{pick, tile, without_pause};
+use crate::models::syntax::Syntax;
+use crate::punct::Sentence;
+use crate::train::noise::{dropout, hide_some};
+use crate::train::{Terms, binary_cross_entropy};
+
+/// Each passage is sentences that are read together.
+pub fn terms(
+    syntax: &Syntax,
+    recipe: &Recipe,
+    passages: &[&[Sentence]],
+    random: &mut impl Rng,
+) -> Result<Terms> {
+    let (settings, config, heads) = (&recipe.training, &syntax.config, &syntax.heads);
+    let (mut reader, mut inputs, mut sentences) = (syntax.reader(), Vec::new(), Vec::new());
+    // The words that follow another of their passage, and whether each starts a sentence.
+    let (mut inner, mut starts, mut rows_so_far) = (Vec::new(), Vec::new(), 0);
+    for passage in passages {
+        let [lowers, merges] = [recipe.passages.lower_case, recipe.passages.as_written]
+            .map(|share| random.random_bool(share));
+        let own: Vec<Sentence> =
+            passage.iter().map(|one| if merges { one.as_written() } else { one.clone() }).collect();
+        let forms = own.iter().flat_map(|one| &one.words).map(|word| &word.token.form);
+        let forms = forms.map(|form| if lowers { form.to_lowercase() } else { form.clone() });
+        let mut input = syntax.passage(&mut reader, forms)?;
+        let mask = syntax.tokenizer().token_to_id("<mask>");
+        hide_some(&mut input.tokens, mask, settings.token_dropout, random);
+        if own.len() > 1 {
+            inner.extend(rows_so_far + 1..rows_so_far + input.words.len());
+            let firsts = own.iter().flat_map(|one| (0..one.words.len()).map(|word| word == 0));
+            starts.extend(firsts.skip(1).map(u32::from));
+        }
+        rows_so_far += input.words.len();
+        inputs.push(input);
+        sentences.extend(own);
+    }
+    let states = without_pause(syntax.states(&inputs, &async || Ok(())))?;
+    let features = heads.features(&dropout(&states, settings.dropout, random)?)?;
+
+    let rows = tile(sentences.iter().map(|sentence| sentence.words.len()));
+    let words = || sentences.iter().flat_map(|sentence| &sentence.words);
+    let (mut governors, mut mask) = (Vec::new(), Vec::new());
+    for (sentence, own) in sentences.iter().zip(&rows) {
+        for (word, row) in sentence.words.iter().zip(own.clone()) {
+            governors.push(word.head.map_or(row, |head| own.start + head));
+            mask.extend(
+                (0..rows_so_far).map(|head| if own.contains(&head) { 0.0 } else { -1e4_f32 }),
+            );
+        }
+    }
+    let arcs = heads.arcs(&features, &(0..rows_so_far))?;
+    let arcs = (&arcs + Tensor::from_vec(mask, arcs.shape(), arcs.device())?)?;
+    let place = |names: &[String], name: &String| names.iter().position(|known| known == name);
+    let strings = sentences.iter().flat_map(|sentence| {
+        (0..sentence.slots.len())
+            .map(|slot| config.slots.iter().position(|known| sentence.kinds(slot).eq(known)))
+    });
+    let tags = words().map(|word| place(&config.tags, &word.tag));
+    let relations = words().map(|word| place(&config.relations, &word.relation));
+    let weight = settings.segmentation_weight;
+    let mut terms = Terms::new();
+    let mut add = |name, weight, logits: Tensor, targets: Vec<Option<usize>>| -> Result<()> {
+        let known = targets.iter().enumerate().filter_map(|(row, id)| Some((row, (*id)? as u32)));
+        let (rows, targets): (Vec<usize>, Vec<u32>) = known.unzip();
+        if !rows.is_empty() {
+            let targets = Tensor::new(targets, logits.device())?;
+            terms.push((name, weight, cross_entropy(&pick(&logits, rows)?, &targets)?));
+        }
+        Ok(())
+    };
+    add("head", 1.0, arcs, governors.iter().copied().map(Some).collect())?;
+    add("tag", 0.5, features.tags.clone(), tags.collect())?;
+    add("relation", 1.0, heads.relations(&features, &governors)?, relations.collect())?;
+    add("marks", weight, heads.slots(&heads.views(&features, &rows)?)?, strings.collect())?;
+    if !inner.is_empty() {
+        terms.push((
+            "end",
+            weight,
+            binary_cross_entropy(&heads.starts(&features, &inner)?, starts)?,
+        ));
+    }
+    Ok(terms)
+}
