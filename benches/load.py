@@ -44,16 +44,6 @@ def status(service: Service, path: str, body: Body) -> int:
     return 500 if b"event: error" in response.read() else response.status
 
 
-def clients(service: Service, prompts: list[str]) -> None:
-    labels = completions(prompts)[:96]
-    classes = [body | {"relation": body["relation"].split("_")[0]} for body in labels]
-    unsteered = [body | {"relation": None} for body in labels]
-    print("| Completions a second | 1 client | 16 clients | Gain |\n|---|--:|--:|--:|")
-    for name, bodies in [("Labels", labels), ("Classes", classes), ("Unsteered", unsteered)]:
-        one, many = rate(service, bodies, 1), rate(service, bodies, 16)
-        print(f"| {name} | {one:.2f} | {many:.2f} | {many / one:.2f}x |", flush=True)
-
-
 def overload(service: Service, prompts: list[str]) -> None:
     bodies = completions(prompts)
     offered = 10 * rate(service, bodies[:48], 16)
@@ -123,7 +113,7 @@ def parse(service: Service, prompts: list[str]) -> None:
 
 def main() -> None:
     measures: dict[str, Callable[[Service, list[str]], None]] = {
-        measure.__name__: measure for measure in (clients, overload, churn, parse)
+        measure.__name__: measure for measure in (overload, churn, parse)
     }
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("measure", choices=measures)
