@@ -4,6 +4,7 @@
 mod analysis;
 mod attach;
 mod automaton;
+pub mod case;
 mod channel;
 mod chart;
 pub mod conllu;
@@ -14,6 +15,7 @@ mod phrases;
 mod rephrase;
 mod restore;
 mod sentence;
+mod splitting;
 pub mod text;
 pub mod training;
 mod vocabulary;

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::vocabulary::{Marks, UNKNOWN_KIND, Vocabulary};
-use super::{Analysis, Mark, Model, Sentence, Underlying, Word, marks, text};
+use super::{Analysis, Mark, Model, Sentence, Underlying, Word, case, marks, text};
 
 /// More marks than this in one slot are left as they are.
 const LONGEST_MENDED: usize = 32;
@@ -125,9 +125,9 @@ impl<'a> Arrangement<'a> {
             new.set_slot(slot, mended);
         }
         if first != 0 && old.words[0].token.form.starts_with(char::is_uppercase) {
-            text::capitalise(&mut new.words[0]);
+            case::capitalise(&mut new.words[0]);
             if let Some(place) = places[0] {
-                text::uncapitalise(&mut new.words[place]);
+                case::uncapitalise(&mut new.words[place]);
             }
         }
         Some(new)

@@ -1,4 +1,4 @@
-//! Plain text as words and marks, and as sentences. Every character keeps its place.
+//! Plain text as words and marks. Every character keeps its place.
 
 use unicode_categories::UnicodeCategories;
 
@@ -7,7 +7,7 @@ use crate::rst::layout::{self, is_blank, is_unspaced};
 
 /// Unicode calls these punctuation, but they are read out as words or belong to one.
 const SPOKEN: &str = "#%&@*/\\_§‰¶†";
-const APOSTROPHES: [char; 2] = ['\'', '’'];
+pub(super) const APOSTROPHES: [char; 2] = ['\'', '’'];
 /// These part two words even without spaces.
 const PARTING: [&str; 4] = ["—", "--", "...", "…"];
 
@@ -116,7 +116,7 @@ fn peel<'a>(part: &'a str, in_quote: &mut bool) -> [&'a str; 3] {
     let mut end = part.trim_end_matches(is_mark).len().max(start);
     let (before, word) = (&part[..start], &part[start..end]);
     if !word.is_empty() {
-        // A sign, a decimal point and a flag belong to the word, and so does the elision in '90s.
+        // A sign and a decimal point belong to the word, and so does the elision in '90s.
         let is_number = word.starts_with(|c: char| c.is_ascii_digit());
         if before.ends_with('-') && !before.ends_with("--") && is_number
             || before == "."
@@ -191,54 +191,6 @@ impl Sentence {
             self.set_slot(slot, marks);
         }
     }
-
-    /// What a slot's marks add to the log-odds that a sentence starts after it; `None` if it has none.
-    pub fn evidence_of_start(&self, slot: usize) -> Option<f32> {
-        let has_stop = self.kinds(slot).any(|kind| kind.contains(marks::is_stop));
-        let is_lower = self.words[slot].token.form.starts_with(char::is_lowercase);
-        match (has_stop, self.anchor(slot)) {
-            (true, _) => Some(if is_lower { 3.0 } else { 5.0 }),
-            _ if !self.kinds(slot).all(marks::opens) => Some(f32::NEG_INFINITY),
-            (_, Some(_)) => Some(0.0),
-            _ => None,
-        }
-    }
-
-    /// Cuts running text before each of the ascending words `starts`.
-    pub fn split(self, starts: &[usize]) -> Vec<Self> {
-        let (mut sentences, mut open) = (Vec::new(), Self::default());
-        let mut words = self.words.into_iter();
-        for (slot, mut marks) in self.slots.into_iter().enumerate() {
-            if starts.binary_search(&slot).is_ok() {
-                let opening = marks.split_off(marks::closing(&marks));
-                open.slots[open.words.len()] = std::mem::replace(&mut marks, opening);
-                sentences.push(std::mem::take(&mut open));
-            }
-            open.slots[open.words.len()] = marks;
-            words.next().into_iter().for_each(|word| open.push_word(word));
-        }
-        sentences.push(open);
-        sentences
-    }
-
-    /// Undoes [`Self::split`].
-    pub fn followed_by(mut self, next: Self) -> Self {
-        let mut slots = next.slots.into_iter();
-        self.slots[self.words.len()].extend(slots.next().unwrap_or_default());
-        self.slots.extend(slots);
-        self.words.extend(next.words);
-        self
-    }
-
-    /// A dot after a word, with more of the sentence to come, is an abbreviation's.
-    pub fn absorb_dots(&mut self) {
-        for slot in 1..self.words.len() {
-            if self.slots[slot].first().is_some_and(|mark| mark.token == Token::new("", ".")) {
-                self.slots[slot].remove(0);
-                self.words[slot - 1].token.form.push('.');
-            }
-        }
-    }
 }
 
 /// What usually stands between two words. A clitic, such as "'s" or "n't", leans on the one before.
@@ -247,30 +199,4 @@ pub fn space_between(last: &str, next: &str) -> &'static str {
     let is_clitic =
         stem.is_some_and(|stem| stem.len() <= 2 && stem.chars().all(char::is_alphabetic));
     if is_clitic || last.ends_with(is_unspaced) || next.starts_with(is_unspaced) { "" } else { " " }
-}
-
-/// Only a word that is all in lower case changes, and only to a capital that lowers back to it.
-pub fn capitalise(word: &mut Word) {
-    for form in [&mut word.token.form].into_iter().chain(&mut word.contraction) {
-        let Some(first) = form.chars().next() else { continue };
-        let capital = first.to_uppercase().to_string();
-        let is_address = form.contains(['@', '/']) || form.starts_with("www.");
-        if !is_address
-            && !form.contains(char::is_uppercase)
-            && capital.to_lowercase() == first.to_string()
-        {
-            form.replace_range(..first.len_utf8(), &capital);
-        }
-    }
-}
-
-/// For a word that no longer opens its sentence. Names keep their capitals, as does "I".
-pub fn uncapitalise(word: &mut Word) {
-    let stem = word.token.form.split(APOSTROPHES).next().unwrap_or_default();
-    let has_more = stem.chars().skip(1).any(char::is_uppercase);
-    if !(has_more || word.tag == "PROPN" || (word.tag == "PRON" && stem.chars().count() == 1)) {
-        for form in [&mut word.token.form].into_iter().chain(&mut word.contraction) {
-            *form = form.to_lowercase();
-        }
-    }
 }

@@ -29,7 +29,7 @@ impl Edits {
         self.moves.is_empty() && self.deletions.is_empty()
     }
 
-    pub(in crate::engine) fn check(&self) -> Result<(), Error> {
+    pub(super) fn check(&self) -> Result<(), Error> {
         Error::unless(!self.is_empty(), "move", "give a phrase to move or to delete")?;
         for (field, count) in [("move", self.moves.len()), ("delete", self.deletions.len())] {
             Error::unless(count <= MOST_EDITS, field, format_args!("list at most {MOST_EDITS}"))?;

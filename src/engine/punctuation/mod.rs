@@ -2,6 +2,7 @@
 
 mod edits;
 mod fields;
+mod queued;
 mod reading;
 
 use std::path::PathBuf;
@@ -20,7 +21,7 @@ use super::{Error, Limits};
 use crate::models::dmrst::Pause;
 use crate::models::syntax::{self, Syntax};
 use crate::ops::Backend;
-use crate::punct::{Analysis, Mark, Model, Restoring, Sentence, Underlying, text};
+use crate::punct::{Analysis, Mark, Model, Restoring, Sentence, Underlying, case};
 use fields::{Phrase, Rewrite, RewriteStep};
 use reading::Reading;
 
@@ -81,7 +82,7 @@ impl Punctuator {
         Ok(loaded.insert(Arc::new(syntax)).clone())
     }
 
-    pub(super) fn has_syntax(&self) -> bool {
+    fn has_syntax(&self) -> bool {
         self.syntax.try_lock().is_ok_and(|loaded| loaded.is_some())
     }
 
@@ -147,7 +148,7 @@ impl Punctuator {
             for (mut sentence, _) in batch {
                 words.extend(forms(&sentence));
                 if in_running_text {
-                    text::capitalise(&mut sentence.words[0]);
+                    case::capitalise(&mut sentence.words[0]);
                 }
                 sentences.push(sentence);
             }
