@@ -126,16 +126,18 @@ impl Panels {
     ) {
         let panel = self.values[index * self.depth * PANEL..][..self.depth * PANEL].as_chunks().0;
         let tile = Tile { left, panel: &panel[..left.cols()], col: index * PANEL, start, out };
-        // Eight rows of sums fit only in AVX-512's registers.
+        // A tile's sums must fit the registers: AVX-512 holds eight rows of the whole panel, and
+        // AVX2 six rows of half of it.
         let wide = S::f32s::LEN == LANES;
         let mut row = 0;
         while row < left.rows() {
             row += match left.rows() - row {
-                8.. if wide => multiply_tile::<S, 8>(simd, &tile, row),
-                4.. if wide => multiply_tile::<S, 4>(simd, &tile, row),
-                3.. => multiply_tile::<S, 3>(simd, &tile, row),
-                2 => multiply_tile::<S, 2>(simd, &tile, row),
-                _ => multiply_tile::<S, 1>(simd, &tile, row),
+                8.. if wide => multiply_tile::<S, 8, 2>(simd, &tile, row),
+                4.. if wide => multiply_tile::<S, 4, 2>(simd, &tile, row),
+                6.. => multiply_tile::<S, 6, 1>(simd, &tile, row),
+                4.. => multiply_tile::<S, 4, 1>(simd, &tile, row),
+                2.. => multiply_tile::<S, 2, 2>(simd, &tile, row),
+                _ => multiply_tile::<S, 1, 2>(simd, &tile, row),
             };
         }
     }
@@ -186,29 +188,40 @@ struct Tile<'a> {
     out: Output,
 }
 
+/// `ROWS` rows of the panel, `VECTORS` vectors at a time.
 #[simd]
-fn multiply_tile<S: Simd, const ROWS: usize>(simd: S, tile: &Tile<'_>, first: usize) -> usize {
+fn multiply_tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    simd: S,
+    tile: &Tile<'_>,
+    first: usize,
+) -> usize {
     let left = tile.left.block(first..first + ROWS, 0..tile.panel.len());
-    let mut sums = [[f32x16::splat(simd, 0.0); 2]; ROWS];
-    for (k, right) in tile.panel.iter().enumerate() {
-        let low = f32x16::from_slice(simd, &right[..LANES]);
-        let high = f32x16::from_slice(simd, &right[LANES..]);
-        for (row, sums) in sums.iter_mut().enumerate() {
-            // SAFETY: `left` was cut to exactly these rows and this depth.
-            let value = f32x16::splat(simd, unsafe { left.at(row, k) });
-            *sums = [value.mul_add(low, sums[0]), value.mul_add(high, sums[1])];
+    for offset in (0..PANEL).step_by(VECTORS * LANES) {
+        let mut sums = [[f32x16::splat(simd, 0.0); VECTORS]; ROWS];
+        for (k, right) in tile.panel.iter().enumerate() {
+            let mut vectors = [f32x16::splat(simd, 0.0); VECTORS];
+            for (at, vector) in vectors.iter_mut().enumerate() {
+                *vector = f32x16::from_slice(simd, &right[offset + at * LANES..][..LANES]);
+            }
+            for (row, sums) in sums.iter_mut().enumerate() {
+                // SAFETY: `left` was cut to exactly these rows and this depth.
+                let value = f32x16::splat(simd, unsafe { left.at(row, k) });
+                for (sum, vector) in sums.iter_mut().zip(vectors) {
+                    *sum = value.mul_add(vector, *sum);
+                }
+            }
         }
-    }
-    for (row, sums) in (first..).zip(sums) {
-        for (col, sum) in (tile.col..tile.out.cols()).step_by(LANES).zip(sums) {
-            // SAFETY: see `Tile`.
-            unsafe {
-                let total = match tile.start {
-                    Start::Zero => sum,
-                    Start::Bias(bias) => sum + load(simd, &bias[col..], 0.0),
-                    Start::Output => sum + load(simd, tile.out.read(row, col, LANES), 0.0),
-                };
-                tile.out.write(row, col, total.to_array());
+        for (row, sums) in (first..).zip(sums) {
+            for (col, sum) in (tile.col + offset..tile.out.cols()).step_by(LANES).zip(sums) {
+                // SAFETY: see `Tile`.
+                unsafe {
+                    let total = match tile.start {
+                        Start::Zero => sum,
+                        Start::Bias(bias) => sum + load(simd, &bias[col..], 0.0),
+                        Start::Output => sum + load(simd, tile.out.read(row, col, LANES), 0.0),
+                    };
+                    tile.out.write(row, col, total.to_array());
+                }
             }
         }
     }

@@ -13,7 +13,7 @@ use fearless_simd_macros::simd;
 
 use super::lanes::{LANES, load};
 use super::matrix::{Matrix, Output, for_each, map_rows};
-use quantize::Quantized;
+use quantize::{PEAK, Quantized};
 
 /// Outputs in one panel of weights.
 const PANEL: usize = 64;
@@ -50,7 +50,7 @@ impl Weights {
     /// `weight` is `outputs × inputs`.
     pub fn pack(level: Level, weight: Matrix<'_>) -> Self {
         let (outputs, inputs) = (weight.rows(), weight.cols());
-        let rounded = Quantized::new(level, weight, false);
+        let rounded = Quantized::new(level, weight, unsigned(level) == Some(Operand::Weights));
         let panels = outputs.div_ceil(PANEL);
         let steps = map_rows(panels, rounded.quads(), |index, panel: &mut [Step]| {
             for (col, output) in (index * PANEL..outputs).take(PANEL).enumerate() {
@@ -73,7 +73,7 @@ impl Weights {
     /// `x · weightᵀ + bias`.
     pub fn product(&self, level: Level, x: Matrix<'_>, bias: Option<&[f32]>) -> Vec<f32> {
         assert_eq!(x.cols(), self.inputs);
-        let rounded = Quantized::new(level, x, wants_unsigned(level));
+        let rounded = Quantized::new(level, x, unsigned(level) == Some(Operand::Activations));
         let (rows, panels) = (x.rows(), self.outputs.div_ceil(PANEL));
         let blocks = (rows * self.inputs).div_ceil(BLOCK_BYTES).max(1);
         let block = rows.div_ceil(blocks).next_multiple_of(TILE).max(TILE);
@@ -90,12 +90,20 @@ impl Weights {
     }
 }
 
-/// VNNI multiplies unsigned bytes by signed ones.
-fn wants_unsigned(level: Level) -> bool {
+#[derive(PartialEq)]
+enum Operand {
+    Activations,
+    Weights,
+}
+
+/// x86 multiplies unsigned bytes by signed ones.
+fn unsigned(level: Level) -> Option<Operand> {
     match level {
         #[cfg(target_arch = "x86_64")]
-        Level::Avx512(_) => true,
-        _ => false,
+        Level::Avx512(_) => Some(Operand::Activations),
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx2(_) => Some(Operand::Weights),
+        _ => None,
     }
 }
 
@@ -137,7 +145,7 @@ fn multiply_tile<S: Simd, const ROWS: usize>(
     job: &Job<'_>,
     first: usize,
     panel: usize,
-    #[allow(unused_variables, reason = "only the x86 kernel prefetches")] ahead: (*const i8, usize),
+    #[allow(unused_variables, reason = "only the x86 kernels prefetch")] ahead: (*const i8, usize),
 ) {
     let Job { weights, x, bias, out } = job;
     let steps = &weights.steps[panel * x.quads()..][..x.quads()];
@@ -147,10 +155,18 @@ fn multiply_tile<S: Simd, const ROWS: usize>(
         #[cfg(target_arch = "x86_64")]
         Level::Avx512(_) => unsafe { x86::sums_vnni(rows, steps, ahead) },
         #[cfg(target_arch = "x86_64")]
-        Level::Avx2(_) => unsafe { x86::sums_avx2(rows, steps) },
+        Level::Avx2(_) => unsafe {
+            x86::sums_avx2(
+                rows,
+                std::array::from_fn(|row| x.corrections(first + row)),
+                steps,
+                ahead,
+            )
+        },
         _ => portable::sums(simd, rows, steps),
     };
-    let offset = if wants_unsigned(simd.level()) { 128 } else { 0 };
+    let offset =
+        if unsigned(simd.level()) == Some(Operand::Activations) { i32::from(PEAK) } else { 0 };
     for (at, col) in (panel * PANEL..weights.outputs).step_by(LANES).take(PANEL / LANES).enumerate()
     {
         let excess = i32x16::from_slice(simd, &weights.totals[col..][..LANES]) * offset;

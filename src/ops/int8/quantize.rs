@@ -4,6 +4,9 @@
 //! would leave the rest only a few levels. So each row is first turned by a fixed Hadamard
 //! rotation, which spreads those features out. Weights and activations get the same rotation, and
 //! their dot products do not change.
+//!
+//! A row's scale is the finest under which AVX2 can sum a group of products in 16 bits, exactly.
+//! Every instruction set uses it, so that all give the same sums.
 
 use std::cell::RefCell;
 
@@ -33,26 +36,38 @@ const SIGNS: [f32; BLOCK] = {
 /// Quads after each row: its scale, and a gap that keeps rows out of each other's cache sets.
 const TRAILER: usize = 16;
 
+/// The quads of a group. Their first halves make one 16-bit sum, and their second halves another.
+pub const GROUP: usize = 8;
+/// The largest byte. Adding it makes a row unsigned.
+pub const PEAK: u8 = 109;
+/// The most that the sizes of a half quad add up to. Rounding adds 1, and 150 · 2 · PEAK < 2¹⁵.
+const PAIR: f32 = 149.0;
+/// The greatest length of the sixteen values in one sum. Rounding adds 2, and 181² < 2¹⁵.
+const LENGTH: f32 = 179.0;
+
 pub struct Quantized {
+    /// For each row: its quads, a correction for each group, and the trailer.
     values: Vec<Quad>,
     quads: usize,
+    stride: usize,
 }
 
 impl Quantized {
-    /// Values lie in ±127, plus 128 if `unsigned`.
+    /// Values lie in ±[`PEAK`], plus `PEAK` if `unsigned`.
     pub fn new(level: Level, matrix: Matrix<'_>, unsigned: bool) -> Self {
         thread_local!(static ROTATED: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) });
         let width = matrix.cols().next_multiple_of(BLOCK);
         let quads = width / 4;
-        let values = map_rows(matrix.rows(), quads + TRAILER, |row, out: &mut [Quad]| {
+        let stride = quads + quads / GROUP + TRAILER;
+        let values = map_rows(matrix.rows(), stride, |row, out: &mut [Quad]| {
             let scale = ROTATED.with_borrow_mut(|rotated| {
                 rotated.resize(rotated.len().max(width), 0.0);
-                let (rotated, bytes) = (&mut rotated[..width], out[..quads].as_flattened_mut());
-                dispatch!(level, simd => quantize(simd, matrix.row(row), rotated, bytes, unsigned))
+                let rotated = &mut rotated[..width];
+                dispatch!(level, simd => quantize(simd, matrix.row(row), rotated, out, unsigned))
             });
-            out[quads] = bytemuck::cast(scale);
+            out[stride - TRAILER] = bytemuck::cast(scale);
         });
-        Self { values, quads }
+        Self { values, quads, stride }
     }
 
     pub fn quads(&self) -> usize {
@@ -61,41 +76,76 @@ impl Quantized {
 
     #[inline(always)]
     pub fn row(&self, row: usize) -> &[Quad] {
-        &self.values[row * (self.quads + TRAILER)..][..self.quads]
+        &self.values[row * self.stride..][..self.quads]
+    }
+
+    /// For each group of a signed row, the two `i16`s that undo the other operand's being unsigned.
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub fn corrections(&self, row: usize) -> &[Quad] {
+        &self.values[row * self.stride + self.quads..][..self.quads / GROUP]
     }
 
     #[inline(always)]
     pub fn scale(&self, row: usize) -> f32 {
-        bytemuck::cast(self.values[row * (self.quads + TRAILER) + self.quads])
+        bytemuck::cast(self.values[(row + 1) * self.stride - TRAILER])
     }
 }
 
-/// Returns the row's scale, which is NaN if any value is not finite.
+/// Writes the row's quads and corrections. Returns its scale, which is NaN if any value is not finite.
 #[simd]
 fn quantize<S: Simd>(
     simd: S,
     row: &[f32],
     rotated: &mut [f32],
-    bytes: &mut [i8],
+    out: &mut [Quad],
     unsigned: bool,
 ) -> f32 {
     let mixed = rotate(simd, row, rotated);
-    let (mut peak, mut poison) = (f32x16::splat(simd, 1e-30), f32x16::splat(simd, 0.0));
-    for chunk in rotated.as_chunks().0 {
-        let values = f32x16::load_array_ref(simd, chunk);
-        peak = peak.max(values.abs());
-        poison += values * 0.0;
-    }
-    let step = peak.reduce_max() / 127.0;
-    let (inverse, rounder) = (step.recip(), ROUNDER + if unsigned { 128.0 } else { 0.0 });
-    for (block, bytes) in rotated.as_chunks::<BLOCK>().0.iter().zip(bytes.as_chunks_mut().0) {
+    let step = step(simd, rotated);
+    let inverse = step.recip();
+    let rounder = ROUNDER + if unsigned { f32::from(PEAK) } else { 0.0 };
+    let (quads, corrections) = out.split_at_mut(rotated.len() / 4);
+    let outputs = quads.as_flattened_mut().as_chunks_mut().0.iter_mut();
+    let outputs = outputs.zip(corrections.as_chunks_mut::<2>().0);
+    for (block, (bytes, corrections)) in rotated.as_chunks::<BLOCK>().0.iter().zip(outputs) {
         let mut whole = [i32x16::splat(simd, 0); 4];
         for (whole, chunk) in whole.iter_mut().zip(block.as_chunks().0) {
             *whole = f32x16::load_array_ref(simd, chunk).mul_add(inverse, rounder).bitcast();
         }
         whole[0].narrow(whole[1]).narrow(whole[2].narrow(whole[3])).store_array(bytes);
+        for (correction, group) in corrections.iter_mut().zip(whole.as_chunks::<2>().0) {
+            let (low, high) = (group[0] + group[1]).split();
+            let (low, high) = (low + high).split();
+            let [a, b, c, d] = (low + high).to_array().map(|sum| sum as i16);
+            *correction =
+                bytemuck::cast([a + b, c + d].map(|sum| sum.wrapping_mul(-i16::from(PEAK))));
+        }
     }
-    step / (mixed as f32).sqrt() + poison.reduce_sum()
+    step / (mixed as f32).sqrt()
+}
+
+/// The smallest step between bytes that keeps the row within all three limits.
+#[inline(always)]
+fn step<S: Simd>(simd: S, rotated: &[f32]) -> f32 {
+    // Under this floor, values whose squares vanish round to little or nothing.
+    let mut peak = f32x16::splat(simd, 1e-17);
+    let mut pair = peak;
+    let mut square = 0.0_f32;
+    let mut poison = 0.0;
+    for group in rotated.as_chunks::<{ 4 * GROUP }>().0 {
+        let low = f32x16::from_slice(simd, &group[..LANES]).abs();
+        let (first, second) = low.deinterleave(f32x16::from_slice(simd, &group[LANES..]).abs());
+        peak = peak.max(first.max(second));
+        pair = pair.max(first + second);
+        let (low, high) = (first * first + second * second).split();
+        let (low, high) = (low + high).split();
+        let [a, b, c, d] = (low + high).to_array();
+        square = square.max((a + c).max(b + d));
+        poison += (a + c + (b + d)) * 0.0;
+    }
+    let steps = [peak.reduce_max() / f32::from(PEAK), pair.reduce_max() / PAIR];
+    steps[0].max(steps[1]).max(square.sqrt() / LENGTH) + poison
 }
 
 /// An unnormalised Walsh-Hadamard transform. Returns how many inputs each output mixes.
