@@ -102,6 +102,20 @@ fn int8_products_are_close_and_agree_between_instruction_sets() {
     }
 }
 
+/// A row's product with itself is the largest sum that its length allows.
+#[test]
+fn int8_sums_do_not_overflow_on_rows_that_line_up() {
+    for width in [64, 200, 768] {
+        let eye = Tensor::eye(width, DType::F32, &Device::Cpu).unwrap();
+        let rows = Tensor::cat(&[random(4, &[40, width]), eye.neg().unwrap(), eye], 0).unwrap();
+        let inputs = [rows.clone(), rows.clone(), random(3, &[rows.dim(0).unwrap()])];
+        let results: Vec<Tensor> =
+            fused(Precision::Int8).map(|backend| project(&backend, &inputs).unwrap()).collect();
+        assert!(error(&results[0], &project(&plain(), &inputs).unwrap()) < 0.02);
+        assert!(results.iter().all(|result| error(result, &results[0]) < 1e-5));
+    }
+}
+
 #[test]
 fn one_huge_feature_does_not_drown_the_rest_in_int8() {
     let [x, weight, bias] = projection([16, 768, 64]);

@@ -19,8 +19,6 @@ use crate::ops::matrix::{Matrix, map_rows};
 
 /// Rows are padded to, and rotated in, blocks of this many values.
 const BLOCK: usize = 64;
-/// Blocks are mixed further, up to this width, where the row's length allows.
-const WIDEST: usize = 256;
 /// Arbitrary signs, without which a row's mean would gather in one place.
 const SIGNS: [f32; BLOCK] = {
     let mut signs = [1.0; BLOCK];
@@ -101,7 +99,7 @@ fn quantize<S: Simd>(
     out: &mut [Quad],
     unsigned: bool,
 ) -> f32 {
-    let mixed = rotate(simd, row, rotated);
+    rotate(simd, row, rotated);
     let step = step(simd, rotated);
     let inverse = step.recip();
     let rounder = ROUNDER + if unsigned { f32::from(PEAK) } else { 0.0 };
@@ -122,7 +120,7 @@ fn quantize<S: Simd>(
                 bytemuck::cast([a + b, c + d].map(|sum| sum.wrapping_mul(-i16::from(PEAK))));
         }
     }
-    step / (mixed as f32).sqrt()
+    step / (BLOCK as f32).sqrt()
 }
 
 /// The smallest step between bytes that keeps the row within all three limits.
@@ -148,9 +146,9 @@ fn step<S: Simd>(simd: S, rotated: &[f32]) -> f32 {
     steps[0].max(steps[1]).max(square.sqrt() / LENGTH) + poison
 }
 
-/// An unnormalised Walsh-Hadamard transform. Returns how many inputs each output mixes.
+/// An unnormalised Walsh-Hadamard transform of each block, and then a mixing of the blocks.
 #[inline(always)]
-fn rotate<S: Simd>(simd: S, row: &[f32], rotated: &mut [f32]) -> usize {
+fn rotate<S: Simd>(simd: S, row: &[f32], rotated: &mut [f32]) {
     for (block, out) in row.chunks(BLOCK).zip(rotated.as_chunks_mut::<BLOCK>().0) {
         let mut v = [f32x16::splat(simd, 0.0); 4];
         for ((v, chunk), signs) in v.iter_mut().zip(block.chunks(LANES)).zip(SIGNS.as_chunks().0) {
@@ -165,15 +163,31 @@ fn rotate<S: Simd>(simd: S, row: &[f32], rotated: &mut [f32]) -> usize {
             v.store_array(out);
         }
     }
-    let mut mixed = BLOCK;
-    while mixed < WIDEST && rotated.len().is_multiple_of(2 * mixed) {
-        for pair in rotated.chunks_exact_mut(2 * mixed) {
-            let (low, high) = pair.split_at_mut(mixed);
-            for (low, high) in low.iter_mut().zip(high) {
-                (*low, *high) = (*low + *high, *low - *high);
+    let mixed = mix::<S, 4>(simd, rotated, BLOCK);
+    let mixed = mix::<S, 3>(simd, rotated, mixed);
+    mix::<S, 5>(simd, rotated, mixed);
+}
+
+/// Mixes runs of `mixed` values, `RUNS` at a time, for as long as they divide the row. Returns the
+/// runs' last length. Each stage is a Householder reflection, which for four is a Hadamard matrix.
+#[inline(always)]
+fn mix<S: Simd, const RUNS: usize>(simd: S, row: &mut [f32], mut mixed: usize) -> usize {
+    while !row.is_empty() && row.len().is_multiple_of(RUNS * mixed) {
+        let vectors = mixed / LANES;
+        for runs in row.as_chunks_mut::<LANES>().0.chunks_exact_mut(RUNS * vectors) {
+            for at in 0..vectors {
+                let mut values = [f32x16::splat(simd, 0.0); RUNS];
+                let mut sum = values[0];
+                for (run, value) in values.iter_mut().enumerate() {
+                    *value = f32x16::load_array_ref(simd, &runs[run * vectors + at]);
+                    sum += *value;
+                }
+                for (run, value) in values.into_iter().enumerate() {
+                    (value - sum * (2.0 / RUNS as f32)).store_array(&mut runs[run * vectors + at]);
+                }
             }
         }
-        mixed *= 2;
+        mixed *= RUNS;
     }
     mixed
 }
