@@ -1,12 +1,16 @@
 # Targets: cpu (the default), cuda, and offline, which is cpu with the default models inside.
 
+# `--build-arg WEIGHTS=` leaves out the weights that forbid commercial use.
+ARG WEIGHTS=non-commercial
+
 FROM rust:1.95-bookworm AS cpu-build
 WORKDIR /src
 # The dependencies alone, in a layer that outlives changes to the source.
 COPY Cargo.toml Cargo.lock ./
 RUN mkdir src && touch src/lib.rs && cargo build --release --locked
 COPY . .
-RUN touch src/lib.rs && cargo build --release --locked
+ARG WEIGHTS
+RUN touch src/lib.rs && cargo build --release --locked --no-default-features --features "$WEIGHTS"
 
 FROM nvidia/cuda:13.0.2-devel-ubuntu24.04 AS cuda-build
 COPY --from=rust:1.95-bookworm /usr/local/cargo /usr/local/cargo
@@ -18,7 +22,8 @@ WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 RUN mkdir src && touch src/lib.rs && cargo build --release --locked --features cuda
 COPY . .
-RUN touch src/lib.rs && cargo build --release --locked --features cuda
+ARG WEIGHTS
+RUN touch src/lib.rs && cargo build --release --locked --no-default-features --features "cuda $WEIGHTS"
 
 FROM nvidia/cuda:13.0.2-runtime-ubuntu24.04 AS cuda
 COPY docker/prepare.sh docker/health.sh /usr/local/libexec/

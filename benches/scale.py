@@ -62,7 +62,7 @@ def served(service: Service, data: Path, words: list[str]) -> Iterator[Work]:
     trees = (data / "ud/en_ewt/test.conllu").read_text("utf-8").split("\n\n")
     parse("json", 100)
     yield "`/parse`, a sentence", "words", 15, partial(parse, "json")
-    for kind in ("json", "rs3", "dis", "rsd", "dmrst", "svg"):
+    for kind in ("json", "rs3", "dis", "rsd", "dmrst", "svg", "tsv", "conllu"):
         yield f"`/parse` to `{kind}`", "words", 1500, partial(parse, kind)
     yield "`/compose`", "leaves", 3, compose
     restore(10)

@@ -48,6 +48,8 @@ export function showTree(panel, text, { edus, nodes }) {
       sides = [node.left, node.right].map((range, side) => ({ range, role: roles[side], depth: unit.depth + 1 }));
       waiting.push(sides[1], sides[0]);
       row.append(element("b", {}, node.relation), " ", "satisfied" in node ? verdict(node) : node.probability.toFixed(2));
+      const signals = (node.signals ?? []).map(({ start, end }) => `“${characters.slice(start, end).join("")}”`);
+      if (node.sense) row.append(" ", [node.sense, ...signals].join(" "));
     }
     row.style.setProperty("--depth", Math.min(unit.depth, DEEPEST_INDENT));
     row.onfocus = row.onmouseenter = () => light(sides);

@@ -1,7 +1,8 @@
 //! Parse the rhetorical structure of text, and steer a language model by it.
 //!
 //! From the top down, each module uses only those after it: [`cli`], [`server`], [`train`],
-//! [`eval`], [`corpus`], [`engine`], [`steer`], [`models`], [`punct`], [`rst`], [`ops`].
+//! [`eval`], [`corpus`], [`engine`], [`steer`], [`models`], [`punct`], [`rst`], [`text`],
+//! [`ops`].
 
 #![deny(unsafe_code)]
 
@@ -16,4 +17,5 @@ pub mod punct;
 pub mod rst;
 pub mod server;
 pub mod steer;
+pub mod text;
 pub mod train;

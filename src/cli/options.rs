@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::engine::{CompleteRequest, Engine, Limits, Models, Punctuator, Steering};
-use crate::models::LanguageModel;
 use crate::models::dmrst::{BUNDLED, Parser};
+use crate::models::{LanguageModel, embedded};
 use crate::ops::{Backend, DeviceChoice, Kernels, Precision};
 
 #[derive(clap::Args)]
@@ -32,8 +32,8 @@ impl Hardware {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Models")]
 pub struct ParserOptions {
-    /// The parser: `bundled`, a file from `rhetor train`, DMRST's checkpoint, or dipo's by file, folder or hub name
-    #[arg(long, default_value = BUNDLED)]
+    /// The parser: `bundled`, `open` (for commercial use too), a file from `rhetor train`, DMRST's checkpoint, or dipo's by file, folder or hub name
+    #[arg(long, default_value = embedded::DEFAULT)]
     parser: String,
     /// Where to find the parser's encoder, as a folder or hub name [default: where the parser says]
     #[arg(long)]
@@ -71,7 +71,8 @@ impl ModelOptions {
             .then(|| LanguageModel::load(parser.backend(), &self.model))
             .transpose()?;
         // Another parser's encoder need not be the dependency parser's.
-        let encoder = self.parser.encoder.as_deref().filter(|_| self.parser.parser == BUNDLED);
+        let is_embedded = [BUNDLED, embedded::OPEN].contains(&self.parser.parser.as_str());
+        let encoder = self.parser.encoder.as_deref().filter(|_| is_embedded);
         let mut punctuation = self.punctuation.open(parser.backend(), encoder)?;
         punctuation.share_tokenizer(&parser.config.architecture.encoder, parser.tokenizer());
         Ok(Models { parser, language, punctuation })
@@ -79,10 +80,12 @@ impl ModelOptions {
 
     /// Loading fetches exactly the files that a start needs, and proves them whole.
     pub fn pull(&self) -> Result<()> {
-        self.load()?
-            .punctuation
-            .syntax()
-            .map(|_| tracing::info!("the models are on disk, and they load"))
+        let Models { punctuation, .. } = self.load()?;
+        if punctuation.reads_words() {
+            punctuation.syntax()?;
+        }
+        tracing::info!("the models are on disk, and they load");
+        Ok(())
     }
 }
 

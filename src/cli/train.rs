@@ -19,9 +19,12 @@ pub struct Train {
     other: Option<Other>,
     #[command(flatten)]
     course: Option<Course>,
-    /// Start from the weights and labels of this parser, `bundled` or a file; from their mean, if repeated
+    /// Start from the weights and labels of this parser, `bundled`, `open` or a file; from their mean, if repeated
     #[arg(long, value_name = "PARSER")]
     start: Vec<String>,
+    /// The parser that labels the recipe's `text` corpora
+    #[arg(long, value_name = "PARSER", conflicts_with = "average")]
+    teacher: Option<String>,
     /// Write the mean of the --start parsers, measured on the dev sets, without training
     #[arg(long, requires = "start", conflicts_with_all = ["resume", "stop_after"])]
     average: bool,
@@ -112,7 +115,11 @@ impl Train {
             None => {
                 let course = self.course.as_ref().context("give --data and --output")?;
                 let recipe = Recipe::load(course.recipe.as_deref())?;
-                let start = Start { parsers: &self.start, only_average: self.average };
+                let start = Start {
+                    parsers: &self.start,
+                    only_average: self.average,
+                    teacher: self.teacher.as_deref(),
+                };
                 parser::train(
                     &course.run(),
                     &recipe,

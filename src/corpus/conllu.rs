@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 
 use super::Document;
-use crate::punct::conllu::{Row, documents};
 use crate::rst::Tree;
+use crate::text::conllu::{Row, documents};
 
 /// A tree without nodes over runs of words, and the sentence of each run.
 pub fn join<'a>(edus: impl Iterator<Item = &'a [Row<'a>]>) -> (Tree, Vec<usize>) {

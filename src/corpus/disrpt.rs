@@ -10,8 +10,8 @@ use anyhow::{Context, Result};
 
 use super::{Document, conllu, read_text};
 use crate::models::dmrst::tile;
-use crate::punct::conllu::{Row, documents};
 use crate::rst::{Label, Node, Nuclearity};
+use crate::text::conllu::{Row, documents};
 
 pub fn read(folder: &Path, split: &str, multinuclear: &[String]) -> Result<Vec<Document>> {
     let corpus = folder.file_name().unwrap_or_default().to_string_lossy();
@@ -27,10 +27,10 @@ pub fn read(folder: &Path, split: &str, multinuclear: &[String]) -> Result<Vec<D
         for (index, pair) in tile(edus().map(<[_]>::len)).windows(2).enumerate() {
             if let Some(label) = links.get(&(*name, pair[0].clone(), pair[1].clone())) {
                 let (left, right) = (index..index + 1, index + 1..index + 2);
-                tree.nodes.push(Node { left, right, label: label.clone(), probability: 1.0 });
+                tree.nodes.push(Node::new(left, right, label.clone()));
             }
         }
-        Document { name: (*name).to_owned(), tree, sentences: Some(sentences) }
+        Document { name: (*name).to_owned(), tree, sentences: Some(sentences), has_signals: false }
     };
     Ok(documents.iter().map(document).collect())
 }

@@ -4,7 +4,9 @@ mod conllu;
 mod dependencies;
 mod detokenise;
 mod disrpt;
+mod passages;
 mod recipe;
+mod signals;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -41,6 +43,8 @@ pub struct Document {
     pub tree: Tree,
     /// The sentence that each EDU starts in, where the corpus says.
     pub sentences: Option<Vec<usize>>,
+    /// Whether a node without signals is known to have none.
+    pub has_signals: bool,
 }
 
 impl Document {
@@ -76,16 +80,18 @@ pub fn align(reader: &mut Reader<'_>, tree: &Tree) -> Result<(Tokens, Vec<usize>
 impl Recipe {
     /// One split of a corpus under `data`, with its relations mapped to classes.
     pub fn documents(&self, corpus: &Corpus, data: &Path, split: Split) -> Result<Vec<Document>> {
-        let mut documents = match (&corpus.trees, &corpus.disrpt) {
-            (Some(trees), None) => read_trees(&data.join(trees).join(split.name()))?,
-            (None, Some(folder)) => {
+        let mut documents = match (&corpus.trees, &corpus.disrpt, &corpus.text) {
+            (None, None, Some(_)) => return Ok(Vec::new()),
+            (Some(trees), None, None) => read_trees(&data.join(trees).join(split.name()))?,
+            (None, Some(folder), None) => {
                 disrpt::read(&data.join(folder), split.name(), &self.disrpt.multinuclear)?
             }
-            _ => bail!("the corpus {} needs either `trees` or `disrpt`", corpus.name),
+            _ => bail!(
+                "the corpus {} needs exactly one of `trees`, `disrpt` and `text`",
+                corpus.name
+            ),
         };
-        documents.retain(|document| {
-            !corpus.exclude.iter().any(|prefix| document.name.starts_with(prefix))
-        });
+        documents.retain(|document| corpus.wants(&document.name));
         for document in &mut documents {
             if let Some(words) = &corpus.words {
                 let path =
@@ -95,11 +101,31 @@ impl Recipe {
             } else if corpus.tokenised {
                 detokenise::respace(&mut document.tree);
             }
+            let marked = corpus.trees.as_ref().map(|trees| {
+                data.join(trees).join(split.name()).join(format!("{}.rs4", document.name))
+            });
+            if let Some(path) = marked.filter(|path| !corpus.signals.is_empty() && path.exists()) {
+                document.has_signals = true;
+                read::rs4(&read_text(&path)?, &corpus.signals)
+                    .and_then(|marked| signals::copy(&marked, &mut document.tree))
+                    .with_context(|| format!("in {}", path.display()))?;
+            }
             for node in &mut document.tree.nodes {
+                node.sense = corpus
+                    .senses
+                    .then(|| node.label.class.to_lowercase())
+                    .filter(|name| name != read::UNATTACHED);
                 node.label = self
                     .label(corpus, &node.label)
                     .with_context(|| format!("in {} of {}", document.name, corpus.name))?;
             }
+        }
+        if !corpus.signals.is_empty() && !documents.iter().any(|document| document.has_signals) {
+            tracing::warn!(
+                "{} has no .rs4 files in {}, and so no signals",
+                corpus.name,
+                split.name()
+            );
         }
         Ok(documents)
     }
@@ -139,7 +165,9 @@ fn read_trees(folder: &Path) -> Result<Vec<Document>> {
     for (name, (kind, path)) in files {
         // Published treebanks hold a few files that are not trees, such as ones with crossing spans.
         match if kind == "dis" { read::dis } else { read::rs3 }(&read_text(&path)?) {
-            Ok(tree) => documents.push(Document { name, tree, sentences: None }),
+            Ok(tree) => {
+                documents.push(Document { name, tree, sentences: None, has_signals: false })
+            }
             Err(error) => tracing::warn!("leaving out {}: {error:#}", path.display()),
         }
     }

@@ -44,12 +44,17 @@ pub struct Settings {
     #[serde(default)]
     pub paragraph_dropout: f64,
     pub token_dropout: f64,
+    /// If there are any, only weights whose names start with one of these are trained.
+    #[serde(default)]
+    pub only: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PairSettings {
     pub per_step: usize,
+    pub skip_steps: usize,
+    pub measured: f64,
     pub max_tokens: usize,
     pub balance: f64,
     pub cut: f64,
@@ -73,6 +78,8 @@ pub struct Corpus {
     pub trees: Option<PathBuf>,
     /// A folder in the DISRPT shared tasks' layout.
     pub disrpt: Option<PathBuf>,
+    /// A folder or file of unlabelled text, for a teacher to label.
+    pub text: Option<PathBuf>,
     /// CoNLL-U files, laid out as `trees`, that give the raw text.
     pub words: Option<PathBuf>,
     /// Marks stand apart from words, and must be put back.
@@ -82,6 +89,12 @@ pub struct Corpus {
     pub segmentation: bool,
     /// Labels that the corpus never uses are not counted against.
     pub mask_labels: bool,
+    /// Its relation names are the parser's senses.
+    pub senses: bool,
+    /// The types or subtypes of signal to learn, from a `.rs4` file beside each tree.
+    pub signals: Vec<String>,
+    /// If there are any, only documents whose names start with one of these are read.
+    pub include: Vec<String>,
     /// Documents whose names start with one of these are left out.
     pub exclude: Vec<String>,
     /// By relation name in lower case, a class or nuclearity that overrides the usual one.
@@ -95,12 +108,16 @@ impl Default for Corpus {
             name: "corpus".to_owned(),
             trees: None,
             disrpt: None,
+            text: None,
             words: None,
             tokenised: false,
             documents: 1.0,
             pairs: 1.0,
             segmentation: true,
             mask_labels: false,
+            senses: false,
+            signals: Vec::new(),
+            include: Vec::new(),
             exclude: Vec::new(),
             relations: BTreeMap::new(),
             nuclearity: BTreeMap::new(),
@@ -108,10 +125,18 @@ impl Default for Corpus {
     }
 }
 
+impl Corpus {
+    /// `name` is a document's, or that of a file of text.
+    pub(super) fn wants(&self, name: &str) -> bool {
+        let is_among = |starts: &[String]| starts.iter().any(|start| name.starts_with(start));
+        (self.include.is_empty() || is_among(&self.include)) && !is_among(&self.exclude)
+    }
+}
+
 /// A corpus that names no folder takes the keys that it lacks from its namesake in `bundled`.
 fn inherit(bundled: &[Value], corpus: Value) -> Value {
     let namesake = bundled.iter().find(|other| other.get("name") == corpus.get("name"));
-    let placed = corpus.get("trees").or(corpus.get("disrpt")).is_some();
+    let placed = ["trees", "disrpt", "text"].iter().any(|key| corpus.get(key).is_some());
     match (namesake, corpus) {
         (Some(Value::Table(keys)), Value::Table(own)) if !placed => {
             Value::Table(keys.clone().into_iter().chain(own).collect())
@@ -175,8 +200,18 @@ impl Recipe {
         overlaid(include_str!("../../config/parser.toml"), path, |recipe: &Self| {
             ensure!(!recipe.corpora.is_empty(), "it needs at least one [[corpus]]");
             ensure!(recipe.architecture.label_size > 0, "label_size must be 1 or more");
-            let PairSettings { cut, incremental, comma, .. } = recipe.pairs;
-            check_shares(&[("cut", cut), ("incremental", incremental), ("comma", comma)])?;
+            let PairSettings { cut, incremental, comma, measured, .. } = recipe.pairs;
+            check_shares(&[
+                ("cut", cut),
+                ("incremental", incremental),
+                ("comma", comma),
+                ("measured", measured),
+            ])?;
+            let is_masked_text = |corpus: &Corpus| corpus.text.is_some() && corpus.mask_labels;
+            ensure!(
+                !recipe.corpora.iter().any(is_masked_text),
+                "a corpus of `text` has no labels to mask"
+            );
             recipe.training.check()
         })
     }

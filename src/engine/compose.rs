@@ -8,11 +8,11 @@ use super::resident::Resident;
 use super::session::Session;
 use super::{Engine, Error, Models, Steering, Strategy, Usage, metrics};
 use crate::punct::Model;
-use crate::rst::layout::is_blank;
-use crate::rst::write::{JsonEdu, JsonNode, JsonTree};
+use crate::rst::write::{JsonEdu, JsonJoin, JsonTree};
 use crate::steer::compose::{self, Composer, Passage, Planned};
 use crate::steer::search::{Chance, WIDTH};
 use crate::steer::{Lead, Settings};
+use crate::text::layout::is_blank;
 
 const MAX_LEAVES: usize = 32;
 const MAX_DEPTH: usize = 16;
@@ -72,7 +72,7 @@ pub struct ComposeResponse {
 #[derive(Debug, Serialize, ToSchema)]
 pub struct ComposedNode {
     #[serde(flatten)]
-    pub node: JsonNode,
+    pub node: JsonJoin,
     /// Whether `parsed_as` is the relation, or one of its class.
     pub satisfied: bool,
     /// The parser's label for the two sides as two EDUs.
@@ -195,7 +195,7 @@ impl Checked {
                 let labels = &resident.models.parser.config.labels;
                 let Assessment { satisfied, parsed_as, probability } =
                     Assessment::new(labels, Some(&node.target), judgement.as_ref());
-                let node = JsonNode::new(&node.left, &node.right, relation, probability);
+                let node = JsonJoin::new(&node.left, &node.right, relation, probability);
                 ComposedNode { node, satisfied: satisfied == Some(true), parsed_as }
             },
         );

@@ -27,7 +27,7 @@ use utoipa::ToSchema;
 pub use complete::{Choice, CompleteRequest, CompleteResponse, Relations, Usage};
 pub use compose::{ComposeRequest, ComposeResponse, ComposedNode, Plan};
 pub use error::Error;
-pub use parse::{Input, Inputs};
+pub use parse::{Input, Inputs, Markup};
 pub use punctuation::{
     Analysed, Move, PunctuationLanguage, PunctuationRequest, Punctuator, Reference,
     RephraseRequest, Rephrased, Restored,

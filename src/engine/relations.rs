@@ -51,6 +51,9 @@ pub struct Relation {
     pub class: String,
     /// Which side is the nucleus (N) and which the satellite (S).
     pub nuclearity: Nuclearity,
+    /// The senses that a node of `/parse` with this label can have.
+    #[schema(example = json!(["causal-cause", "causal-result"]))]
+    pub senses: Vec<String>,
     /// Whether a completion can usually bring it about. `/complete` also takes the others, except
     /// Same-Unit and TextualOrganization.
     pub steerable: bool,
@@ -69,6 +72,11 @@ pub fn describe(parser: &Config) -> Vec<Relation> {
         name: label.to_string(),
         class: label.class.clone(),
         nuclearity: label.nuclearity,
+        senses: parser
+            .senses_of(label)
+            .into_iter()
+            .map(|at| parser.senses[at].name.clone())
+            .collect(),
         steerable: !is_structural(label)
             && !is_shown_on_left(label)
             && class(&label.class).is_none_or(|class| !class.elusive.contains(&label.nuclearity)),

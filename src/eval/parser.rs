@@ -1,15 +1,16 @@
 //! A parser against a treebank.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use crate::corpus::{Document, align};
-use crate::models::dmrst::{Pair, Parser, Text, argmax};
-use crate::rst::Label;
+use crate::models::dmrst::{Evidence, Pair, Parsed, Parser, Text, argmax};
 use crate::rst::parseval::{Counts, Parseval};
+use crate::rst::{Label, Tree};
+use crate::text::layout;
 
 /// Where a corpus marks no sentences, its pairs are the subtrees of up to this many tokens.
 const SHORT_PAIR: usize = 56;
@@ -18,9 +19,58 @@ const DOCUMENTS_PER_BATCH: usize = 32;
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Scores {
     pub trees: Parseval,
+    /// The words that mark each node, given the gold tree.
+    pub signals: Counts,
+    pub reliability: Reliability,
+    /// What the parser knew of each node, and whether it was right.
+    #[serde(skip)]
+    pub outcomes: Vec<(Evidence, bool)>,
     /// Subtrees inside a sentence, each read alone as two EDUs, by label.
     pub pairs: BTreeMap<Label, Counts>,
     pub incremental_pairs: BTreeMap<Label, Counts>,
+}
+
+/// Nodes by their probability, in tenths.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Reliability([Bin; 10]);
+
+#[derive(Clone, Debug, Default, Serialize)]
+struct Bin {
+    nodes: usize,
+    right: usize,
+    /// The sum of their probabilities.
+    expected: f64,
+}
+
+impl Reliability {
+    fn add(&mut self, probability: f32, is_right: bool) {
+        let bin = &mut self.0[((probability * 10.0) as usize).min(9)];
+        bin.nodes += 1;
+        bin.right += usize::from(is_right);
+        bin.expected += f64::from(probability);
+    }
+
+    /// The expected calibration error, in percent.
+    pub fn error(&self) -> Option<f64> {
+        let nodes: usize = self.0.iter().map(|bin| bin.nodes).sum();
+        let gaps: f64 = self.0.iter().map(|bin| (bin.expected - bin.right as f64).abs()).sum();
+        (nodes > 0).then(|| 100.0 * gaps / nodes as f64)
+    }
+}
+
+/// Each word of each signal, as its node's place and its first byte.
+fn signal_words(tree: &Tree) -> HashSet<(usize, usize)> {
+    let signals = tree
+        .nodes
+        .iter()
+        .enumerate()
+        .flat_map(|(at, node)| node.signals.iter().map(move |own| (at, own)));
+    let words = signals.flat_map(|(at, signal)| {
+        layout::words(&tree.text[signal.clone()])
+            .into_iter()
+            .map(move |word| (at, signal.start + word.bytes.start))
+    });
+    words.collect()
 }
 
 impl Scores {
@@ -39,24 +89,33 @@ impl Scores {
                     false => reader.read(&tree.text, &[])?,
                 };
                 Ok(Text {
-                    text: tree.text.clone(),
-                    tokens,
                     given: gold_edus.then(|| tree.edus.clone()),
+                    ..Text::plain(tree.text.clone(), tokens)
                 })
             });
-            for (predicted, gold) in
+            for (Parsed { tree, evidence, markers, .. }, gold) in
                 parser.parse(texts.collect::<Result<_>>()?)?.iter().zip(documents)
             {
-                self.trees.add(predicted, &gold.tree);
+                for (at, is_right) in self.trees.add(tree, &gold.tree).into_iter().enumerate() {
+                    self.reliability.add(tree.nodes[at].probability, is_right);
+                    self.outcomes.push((evidence[at], is_right));
+                }
+                if gold.has_signals && parser.config.signals {
+                    let mut marked = gold.tree.clone();
+                    markers.mark(&mut marked, &parser.config.labels);
+                    let [found, wanted] = [&marked, &gold.tree].map(signal_words);
+                    let matched = found.intersection(&wanted).count();
+                    self.signals += Counts { matched, predicted: found.len(), gold: wanted.len() };
+                }
             }
         }
         Ok(())
     }
 
-    pub fn add_pairs(
+    pub fn add_pairs<'a>(
         &mut self,
         parser: &Parser,
-        documents: &[Document],
+        documents: impl IntoIterator<Item = &'a Document>,
         incremental: bool,
     ) -> Result<()> {
         let mut reader = parser.reader();
@@ -91,37 +150,58 @@ impl Scores {
         Ok(())
     }
 
-    /// Trees, and pairs in each view that the parser has.
-    pub fn measure(parser: &Parser, documents: &[Document], gold_edus: bool) -> Result<Self> {
+    /// Trees and, `with_pairs`, pairs in each view that the parser has.
+    pub fn measure(
+        parser: &Parser,
+        documents: &[Document],
+        gold_edus: bool,
+        with_pairs: bool,
+    ) -> Result<Self> {
         ensure!(
             gold_edus || parser.segmenter.exists(),
             "this parser has no segmenter; add --gold-edus"
         );
         let mut scores = Self::default();
         scores.add_trees(parser, documents, gold_edus)?;
-        scores.add_pairs(parser, documents, false)?;
-        if parser.config.incremental {
+        if with_pairs {
+            scores.add_pairs(parser, documents, false)?;
+        }
+        if with_pairs && parser.config.incremental {
             scores.add_pairs(parser, documents, true)?;
         }
         Ok(scores)
     }
 
-    pub const COLUMNS: [&str; 7] =
-        ["Segmentation", "Span", "Nuclearity", "Relation", "Full", "Pairs", "Incremental"];
+    pub const COLUMNS: [&str; 10] = [
+        "Segmentation",
+        "Span",
+        "Nuclearity",
+        "Relation",
+        "Full",
+        "Sense",
+        "Signals",
+        "Calibration",
+        "Pairs",
+        "Incremental",
+    ];
 
     /// In percent, in the order of [`Self::COLUMNS`].
-    pub fn figures(&self) -> [Option<f64>; 7] {
-        let Parseval { segmentation, span, nuclearity, relation, full } = self.trees;
+    pub fn figures(&self) -> [Option<f64>; 10] {
+        let Parseval { segmentation, span, nuclearity, relation, full, sense } = self.trees;
+        let pairs =
+            |by_label: &BTreeMap<Label, Counts>| by_label.values().copied().sum::<Counts>().f1();
         [
-            segmentation,
-            span,
-            nuclearity,
-            relation,
-            full,
-            self.pairs.values().copied().sum(),
-            self.incremental_pairs.values().copied().sum(),
+            segmentation.f1(),
+            span.f1(),
+            nuclearity.f1(),
+            relation.f1(),
+            full.f1(),
+            sense.f1(),
+            self.signals.f1(),
+            self.reliability.error(),
+            pairs(&self.pairs),
+            pairs(&self.incremental_pairs),
         ]
-        .map(Counts::f1)
     }
 }
 

@@ -11,6 +11,7 @@ use super::{Checkpoint, serialize};
 pub trait Description: Serialize + DeserializeOwned {
     /// What it describes.
     const KIND: &'static str;
+    /// The version that is written. Every earlier one is read too.
     const FORMAT: u32;
 
     /// `None` if the file holds something else.
@@ -21,7 +22,7 @@ pub trait Description: Serialize + DeserializeOwned {
         let stored: Value = serde_json::from_str(json).with_context(unreadable)?;
         let (format, own) = (&stored["format"], Self::FORMAT);
         ensure!(
-            *format == own,
+            format.as_u64().is_some_and(|format| (1..=own.into()).contains(&format)),
             "{name} has format {format} and this rhetor reads {own}; upgrade rhetor"
         );
         Self::deserialize(&stored[Self::KIND]).map(Some).with_context(unreadable)

@@ -10,6 +10,9 @@ use super::checkpoint::Table;
 use super::{Checkpoint, KvCache, Prefix, Source};
 use crate::ops::{Adapter, AttentionPlan, Backend, Heads, Linear, Norm, Sequence};
 
+/// A layer's states are roughly this many times as large as embeddings.
+const STATE_SCALE: f64 = 16.0;
+
 #[derive(Deserialize)]
 struct Config {
     vocab_size: usize,
@@ -141,6 +144,16 @@ impl Backbone {
     }
 }
 
+/// Low-rank adapters, and the layers that have them.
+pub struct Adapters {
+    pub weights: VarBuilder<'static>,
+    pub rank: usize,
+    /// The lowest layers, which have no adapters and so need no backward pass.
+    pub frozen_layers: usize,
+    /// The highest layers, which are left out.
+    pub dropped_layers: usize,
+}
+
 pub struct Encoder {
     backend: Backend,
     heads: Heads,
@@ -149,16 +162,17 @@ pub struct Encoder {
     positions: Tensor,
     norm: Norm,
     layers: Vec<Layer>,
+    frozen_layers: usize,
 }
 
 impl Encoder {
     /// The model that `source` describes, with its own weights unless `backbone` has others, and
-    /// under `adapters` of the given rank if there are any.
+    /// under `adapters` if there are any.
     pub fn load(
         backend: &Backend,
         source: &Source,
         backbone: Option<Backbone>,
-        adapters: Option<(VarBuilder, usize)>,
+        adapters: Option<Adapters>,
     ) -> Result<Self> {
         let config: Config = source.config(&["xlm-roberta", "roberta"])?;
         ensure!(
@@ -178,8 +192,17 @@ impl Encoder {
         // RoBERTa numbers positions from one past its padding token.
         let first = config.pad_token_id + 1;
         let positions = positions.narrow(0, first, config.max_position_embeddings - first)?;
-        let layers = (0..config.num_hidden_layers).into_par_iter().map(|index| {
-            let adapters = adapters.as_ref().map(|(adapters, rank)| (adapters.pp(index), *rank));
+        let frozen_layers = adapters.as_ref().map_or(0, |adapters| adapters.frozen_layers);
+        let dropped_layers = adapters.as_ref().map_or(0, |adapters| adapters.dropped_layers);
+        let depth = config.num_hidden_layers.saturating_sub(dropped_layers);
+        ensure!(
+            frozen_layers < depth,
+            "{source} has {} layers; freeze or drop fewer",
+            config.num_hidden_layers
+        );
+        let layers = (0..depth).into_par_iter().map(|index| {
+            let adapters = adapters.as_ref().filter(|_| index >= frozen_layers);
+            let adapters = adapters.map(|adapters| (adapters.weights.pp(index), adapters.rank));
             Layer::load(backend, &config, &weights.pp("encoder.layer").pp(index), adapters)
         });
         Ok(Self {
@@ -193,6 +216,7 @@ impl Encoder {
             positions: positions.broadcast_add(&kinds.get(0)?)?,
             norm: config.norm(&embeddings)?,
             layers: layers.collect::<Result<_>>()?,
+            frozen_layers,
         })
     }
 
@@ -205,7 +229,8 @@ impl Encoder {
         self.positions.dims()[0]
     }
 
-    /// `tokens × width`. `extra`, of that shape, is added to the embeddings.
+    /// `tokens × width`. `extra`, of that shape, is added to the embeddings, or else to what the
+    /// frozen layers make of them.
     pub fn forward(&self, batch: EncoderBatch, extra: Option<&Tensor>) -> Result<Tensor> {
         Ok(self.run(batch, extra, &[])?.0)
     }
@@ -244,13 +269,16 @@ impl Encoder {
         let backend = &self.backend;
         let mut placed =
             self.positions.index_select(&Tensor::new(batch.positions, backend.device())?, 0)?;
-        if let Some(extra) = extra {
+        if let Some(extra) = extra.filter(|_| self.frozen_layers == 0) {
             placed = (placed + extra)?;
         }
         let plan = backend.plan_attention(self.heads, batch.sequences)?;
         let mut x = backend.norm(&self.words.rows(&batch.ids)?, Some(&placed), &self.norm)?;
         for (index, layer) in self.layers.iter().enumerate() {
             x = layer.forward(backend, &x, cache.get(index), &plan)?;
+            if let Some(extra) = extra.filter(|_| index + 1 == self.frozen_layers) {
+                x = (x + extra * STATE_SCALE)?;
+            }
         }
         Ok((x, plan))
     }

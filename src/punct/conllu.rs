@@ -1,4 +1,4 @@
-//! CoNLL-U, as rows and as sentences with their trees.
+//! CoNLL-U as sentences with their trees.
 
 use std::collections::HashMap;
 
@@ -6,89 +6,19 @@ use anyhow::{Context, Result, ensure};
 
 use super::marks;
 use super::{Sentence, Token, Word};
+use crate::text::conllu::{Row, documents, has_spacing};
 
-pub struct Row<'a> {
-    line: usize,
-    columns: [&'a str; 10],
-    /// What goes between this word and the one before.
-    pub gap: &'static str,
-    pub sentence: usize,
-    /// The spelling of the multiword token that it opens.
-    contraction: Option<&'a str>,
-    /// Whether it goes on with a multiword token.
-    contracted: bool,
-}
-
-impl<'a> Row<'a> {
-    pub fn form(&self) -> &'a str {
-        self.columns[1]
-    }
-
-    /// The tenth column.
-    pub fn notes(&self) -> &'a str {
-        self.columns[9]
-    }
-
-    fn is_mark(&self) -> bool {
-        self.columns[3].eq_ignore_ascii_case("PUNCT")
-            || self.columns[7].eq_ignore_ascii_case("punct")
-    }
-}
-
-/// Each document's id and words.
-pub fn documents(conllu: &str) -> Result<Vec<(&str, Vec<Row<'_>>)>> {
-    let mut documents = vec![("", Vec::new())];
-    let (mut gap, mut sentence) = ("", 0);
-    // The last word of the multiword token in progress, and the gap that follows it.
-    let (mut token, mut contraction) = (None, None);
-    let lines = conllu.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
-    for (line, text) in (1..).zip(lines) {
-        let columns: Vec<&str> = text.split('\t').collect();
-        let is_empty_node = columns.len() == 10 && columns[0].contains('.');
-        let is_over = text.trim().is_empty();
-        ensure!(
-            !is_over || token.is_none(),
-            "the multiword token before line {line} lacks its last word"
-        );
-        if is_over {
-            sentence += 1;
-        } else if text.starts_with("# newdoc") {
-            documents.push((text.split_once('=').map_or("", |(_, id)| id.trim()), Vec::new()));
-        } else if text.starts_with("# newpar") {
-            gap = "\n\n";
-        } else if !text.starts_with('#') && !is_empty_node {
-            let columns: [&str; 10] = columns.as_slice().try_into().ok().with_context(|| {
-                format!("line {line} has {} columns, not 10; separate them by tabs", columns.len())
-            })?;
-            let after = if columns[9].contains("SpaceAfter=No") { "" } else { " " };
-            if let Some((_, last)) = columns[0].split_once('-') {
-                (token, contraction) = (Some((last, after)), Some(columns[1]));
-                continue;
-            }
-            let rows = &mut documents.last_mut().context("there is always a document")?.1;
-            let (contracted, contraction) =
-                (token.is_some() && contraction.is_none(), contraction.take());
-            rows.push(Row { line, columns, gap, sentence, contraction, contracted });
-            gap = match token.take_if(|(last, _)| *last == columns[0]) {
-                Some((_, after)) => after,
-                None if token.is_some() => "",
-                None => after,
-            };
-        }
-    }
-    ensure!(token.is_none(), "the last multiword token lacks its last word");
-    documents.retain(|(_, rows)| !rows.is_empty());
-    Ok(documents)
+fn is_mark(row: &Row) -> bool {
+    row.columns[3].eq_ignore_ascii_case("PUNCT") || row.columns[7].eq_ignore_ascii_case("punct")
 }
 
 /// The sentences of all documents, under the relations of UD version 2.
 pub fn sentences(conllu: &str) -> Result<Vec<Sentence>> {
     let documents = documents(conllu)?;
-    let blocks = documents.iter().flat_map(|(_, rows)| {
-        rows.chunk_by(|row, next| row.sentence == next.sentence && next.columns[0] != "1")
-    });
+    let blocks =
+        documents.iter().flat_map(|(_, rows)| rows.chunk_by(|row, next| next.continues(row)));
     let mut sentences: Vec<Sentence> = blocks.map(sentence).collect::<Result<_>>()?;
-    if !conllu.contains("SpaceAfter=No") {
+    if !has_spacing(conllu) {
         sentences.iter_mut().for_each(Sentence::respace);
     }
     Ok(sentences)
@@ -96,8 +26,8 @@ pub fn sentences(conllu: &str) -> Result<Vec<Sentence>> {
 
 fn sentence(rows: &[Row]) -> Result<Sentence> {
     let heads = heads(rows)?;
-    let has_words = !rows.iter().all(Row::is_mark);
-    let is_mark = |row: usize| has_words && rows[row].is_mark();
+    let has_words = !rows.iter().all(is_mark);
+    let is_mark = |row: usize| has_words && is_mark(&rows[row]);
     let kinds =
         marks::kinds(rows.iter().enumerate().filter(|(at, _)| is_mark(*at)).map(|(_, row)| {
             let opens = ["''", "``"].iter().position(|tag| *tag == row.columns[4]);

@@ -11,7 +11,7 @@ use super::inside::Inside;
 use super::marks;
 use super::vocabulary::{Kind, Vocabulary};
 use super::{Mark, Sentence, Token};
-use crate::rst::layout::is_unspaced;
+use crate::text::layout::is_unspaced;
 
 /// A file is this line, a byte with its format, and the model in postcard's encoding.
 const MAGIC: &[u8] = b"rhetor punctuation\n";
@@ -26,7 +26,10 @@ macro_rules! bundled {
     };
 }
 
+#[cfg(feature = "non-commercial")]
 static BUNDLED: [(&str, LazyLock<Model>); 5] = bundled!["ar", "en", "es", "hi", "zh"];
+#[cfg(not(feature = "non-commercial"))]
+static BUNDLED: [(&str, LazyLock<Model>); 2] = bundled!["en", "es"];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Weights {

@@ -3,7 +3,7 @@
 use super::marks::{self, START};
 use super::phrases::{Phrases, preorder};
 use super::text::space_between;
-use crate::rst::layout::is_unspaced;
+use crate::text::layout::is_unspaced;
 
 /// A word or a mark, as it was written.
 #[derive(Clone, Debug, Default, PartialEq)]

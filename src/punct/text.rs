@@ -3,7 +3,7 @@
 use unicode_categories::UnicodeCategories;
 
 use super::{Mark, Sentence, Token, Word, marks};
-use crate::rst::layout::{self, is_blank, is_unspaced};
+use crate::text::layout::{self, is_blank, is_unspaced};
 
 /// Unicode calls these punctuation, but they are read out as words or belong to one.
 const SPOKEN: &str = "#%&@*/\\_§‰¶†";

@@ -1,7 +1,6 @@
 //! Rhetorical Structure Theory: labels, trees, their file formats and their scores.
 
 mod label;
-pub mod layout;
 pub mod parseval;
 pub mod read;
 mod tree;

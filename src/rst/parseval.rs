@@ -6,7 +6,7 @@ use std::ops::AddAssign;
 
 use serde::Serialize;
 
-use super::Tree;
+use super::{Node, Tree};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Counts {
@@ -45,11 +45,14 @@ pub struct Parseval {
     pub nuclearity: Counts,
     pub relation: Counts,
     pub full: Counts,
+    /// As `full`, with the sense for the class. It counts only where both trees have senses.
+    pub sense: Counts,
 }
 
 impl Parseval {
     /// Both trees are over the same text. A gold tree that is not whole counts for segmentation only.
-    pub fn add(&mut self, predicted: &Tree, gold: &Tree) {
+    /// Returns whether each predicted node is right, where that can be told.
+    pub fn add(&mut self, predicted: &Tree, gold: &Tree) -> Vec<bool> {
         // The text's own end is no decision, so it is left out.
         let ends = |tree: &Tree| -> HashSet<usize> {
             tree.edus.iter().rev().skip(1).map(|edu| edu.end).collect()
@@ -58,25 +61,34 @@ impl Parseval {
         let matched = found.intersection(&wanted).count();
         self.segmentation += Counts { matched, predicted: found.len(), gold: wanted.len() };
         if !gold.is_whole() {
-            return;
+            return Vec::new();
         }
-        let labels: HashMap<_, _> =
-            gold.nodes.iter().map(|node| (gold.extent(&node.span()), &node.label)).collect();
-        let mut matched = [0; 4];
-        for node in &predicted.nodes {
-            if let Some(label) = labels.get(&predicted.extent(&node.span())) {
+        let nodes: HashMap<_, _> =
+            gold.nodes.iter().map(|node| (gold.extent(&node.span()), node)).collect();
+        let mut matched = [0; 5];
+        let mut are_right = vec![false; predicted.nodes.len()];
+        for (node, is_right) in predicted.nodes.iter().zip(&mut are_right) {
+            if let Some(Node { label, sense, .. }) = nodes.get(&predicted.extent(&node.span())) {
                 let nuclearity = label.nuclearity == node.label.nuclearity;
                 let relation = label.class == node.label.class;
-                for (count, hit) in
-                    matched.iter_mut().zip([true, nuclearity, relation, nuclearity && relation])
-                {
+                *is_right = nuclearity && relation;
+                for (count, hit) in matched.iter_mut().zip([
+                    true,
+                    nuclearity,
+                    relation,
+                    nuclearity && relation,
+                    nuclearity && *sense == node.sense,
+                ]) {
                     *count += usize::from(hit);
                 }
             }
         }
         let measures = [&mut self.span, &mut self.nuclearity, &mut self.relation, &mut self.full];
-        for (counts, matched) in measures.into_iter().zip(matched) {
+        let has_senses = |tree: &Tree| tree.nodes.iter().any(|node| node.sense.is_some());
+        let sense = (has_senses(gold) && has_senses(predicted)).then_some(&mut self.sense);
+        for (counts, matched) in measures.into_iter().chain(sense).zip(matched) {
             *counts += Counts { matched, predicted: predicted.nodes.len(), gold: gold.nodes.len() };
         }
+        are_right
     }
 }

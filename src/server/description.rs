@@ -9,7 +9,13 @@ use super::routes;
 #[derive(OpenApi)]
 #[openapi(
     info(title = "rhetor", license(name = "Apache-2.0", identifier = "Apache-2.0")),
-    components(schemas(crate::rst::write::Format, routes::complete::Delta, super::Problem))
+    components(schemas(
+        crate::rst::write::Format,
+        crate::rst::write::Labels,
+        crate::engine::Markup,
+        routes::complete::Delta,
+        super::Problem
+    ))
 )]
 struct Api;
 

@@ -10,7 +10,8 @@ use super::sentence::is_pause;
 use super::spacing::gap;
 use super::{Completion, Judgement, Lead, Question, Scorer, Seam, Settings, Target, seams};
 use crate::punct::Model;
-use crate::rst::{Tree, layout};
+use crate::rst::Tree;
+use crate::text::layout;
 
 /// Further drafts, for a passage in which a relation does not hold.
 const REWRITES: usize = 2;

@@ -4,7 +4,7 @@ use super::spacing::gap;
 use crate::punct::text::edge_marks;
 use crate::punct::{Mark, Model, marks};
 use crate::rst::Tree;
-use crate::rst::layout::is_blank;
+use crate::text::layout::is_blank;
 
 /// The same EDUs, with the channel run over the marks between each two. A piece's own closing marks
 /// are left alone unless others have joined them: `has_grown` tells whether an EDU took some on.

@@ -6,7 +6,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::{Next, Scorer};
 pub use crate::punct::marks::is_stop;
-use crate::rst::layout::{self, is_unspaced};
+use crate::text::layout::{self, is_unspaced};
 
 const PAUSES: &str = ",;:，、；：،؛";
 const BRACKETS: [(char, char); 8] = [

@@ -1,7 +1,7 @@
 //! Keeping `context + prompt + text` correctly spaced.
 
 use super::sentence::{is_pause, is_stop};
-use crate::rst::layout::is_unspaced;
+use crate::text::layout::is_unspaced;
 
 /// What the language model reads before the completion: the context and prompt, less any closing
 /// space, which a BPE model expects on the next token.

@@ -1,15 +1,18 @@
 //! Words and paragraphs in text as people save it.
 //!
 //! A blank line always ends a paragraph. A single line break does so after a heading, a list item
-//! or a line that stops short, and is otherwise taken for hard wrapping.
+//! or a line that stops short, or between two `Key: value` lines, and is otherwise taken for hard wrapping.
 
 use std::ops::Range;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use super::offset;
+
 /// Nobody wraps prose wider than this many columns.
 const WIDEST_WRAP: usize = 160;
-const LINE_BREAKS: [char; 3] = ['\n', '\r', '\u{2028}'];
+const WIDEST_KEY: usize = 24;
+pub(super) const LINE_BREAKS: [char; 3] = ['\n', '\r', '\u{2028}'];
 
 pub struct Word {
     /// It holds a line break where wrapping cut a word.
@@ -37,7 +40,6 @@ pub fn trim(text: &str, range: Range<usize>) -> Range<usize> {
 }
 
 pub fn words(text: &str) -> Vec<Word> {
-    let offset = |part: &str| part.as_ptr() as usize - text.as_ptr() as usize;
     let lines = text.lines().flat_map(|line| line.split(LINE_BREAKS));
     let lines: Vec<&str> = lines.map(|line| line.trim_matches(is_blank)).collect();
     let mut words: Vec<Word> = Vec::new();
@@ -51,7 +53,7 @@ pub fn words(text: &str) -> Vec<Word> {
             let opens = above.is_none_or(|above| is_deliberate(above, line, width, in_list));
             in_list = if opens { is_list_item(line) } else { in_list };
             for (place, word) in line.split(is_blank).filter(|word| !word.is_empty()).enumerate() {
-                let bytes = offset(word)..offset(word) + word.len();
+                let bytes = offset(text, word)..offset(text, word) + word.len();
                 match words.last_mut() {
                     Some(last)
                         if place == 0
@@ -88,12 +90,24 @@ pub fn unwrapped(text: &str) -> String {
 }
 
 fn is_deliberate(above: &str, below: &str, width: usize, in_list: bool) -> bool {
-    if is_heading(above) || (is_list_item(below) && (in_list || above.ends_with(':'))) {
+    let opens_item = is_list_item(below) && (in_list || above.ends_with(':'));
+    if is_heading(above) || opens_item || (is_field(above) && is_field(below)) {
         return true;
     }
     let next_word = below.split(|c| is_blank(c) || is_unspaced(c)).next().unwrap_or_default();
     let stops_short = 3 * (above.width() + 2 + next_word.width()) < 2 * width;
     (stops_short || width > WIDEST_WRAP) && !below.starts_with(char::is_lowercase)
+}
+
+/// Whether the line is `Key: value`. A key is a word, or a few that start with a capital.
+pub(super) fn is_field(line: &str) -> bool {
+    let Some((key, value)) = line.split_once([':', '：']) else { return false };
+    let is_spaced = line[key.len()..].starts_with('：')
+        || value.trim_start_matches(['*', '_']).starts_with(is_blank);
+    let key = key.trim_matches(|c: char| !c.is_alphanumeric());
+    let is_name = key.starts_with(char::is_uppercase)
+        || (key.starts_with(char::is_alphabetic) && !key.contains(' '));
+    is_spaced && is_name && key.width() <= WIDEST_KEY && !key.contains([',', '.', '，', '。'])
 }
 
 fn is_heading(line: &str) -> bool {

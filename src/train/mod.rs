@@ -15,6 +15,7 @@ use candle_nn::VarBuilder;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::corpus::Settings;
 use crate::models::{Checkpoint, serialize, write_atomically};
@@ -23,7 +24,7 @@ use parameters::{Parameters, Update};
 use progress::Progress;
 
 const STATE_KEY: &str = "rhetor.training";
-const STATE_FORMAT: u32 = 1;
+const STATE_FORMAT: u32 = 2;
 const STEPS_PER_SAVE: usize = 100;
 
 /// Each loss that a step has something to learn from, after its name in the log and its weight.
@@ -77,12 +78,6 @@ fn frozen(weights: &[(String, Tensor)], backend: &Backend) -> VarBuilder<'static
     VarBuilder::from_tensors(weights.iter().cloned().collect(), DType::F32, backend.device())
 }
 
-/// `odds` is a column of log-odds, and `targets` are ones and zeros.
-fn binary_cross_entropy(odds: &Tensor, targets: Vec<u32>) -> Result<Tensor> {
-    let logits = Tensor::cat(&[&odds.zeros_like()?, odds], 1)?;
-    Ok(candle_nn::loss::cross_entropy(&logits, &Tensor::new(targets, odds.device())?)?)
-}
-
 impl Run<'_> {
     /// `identity`, given the number of steps, is what a saved state must share with this run.
     fn follow<C: Course>(
@@ -92,6 +87,7 @@ impl Run<'_> {
         parameters: &Parameters,
         identity: impl FnOnce(usize) -> serde_json::Result<String>,
     ) -> Result<()> {
+        parameters.check()?;
         let epochs: Vec<_> = (0..settings.epochs).map(|epoch| course.epoch(epoch)).collect();
         let steps = epochs.iter().enumerate().flat_map(|(epoch, steps)| {
             steps
@@ -162,13 +158,31 @@ impl Run<'_> {
         let name = file.name();
         let state: State = serde_json::from_str(file.metadata(STATE_KEY).unwrap_or_default())
             .with_context(|| format!("{name} is not a training state"))?;
-        ensure!(state.format == STATE_FORMAT, "{name} has format {}; upgrade rhetor", state.format);
         ensure!(
-            state.run == run,
-            "{name} was saved with another recipe or other data; resume with those"
+            (1..=STATE_FORMAT).contains(&state.format),
+            "{name} has format {}; upgrade rhetor",
+            state.format
         );
+        let is_same = match state.format {
+            1 => has_all_of(&serde_json::from_str(run)?, &serde_json::from_str(&state.run)?),
+            _ => state.run == run,
+        };
+        ensure!(is_same, "{name} was saved with another recipe or other data; resume with those");
         parameters.restore(&file.weights(&Device::Cpu))?;
         Ok(state.steps)
+    }
+}
+
+/// Whether `new` is `old`, but for further keys. Recipes have gained some since format 1.
+fn has_all_of(new: &Value, old: &Value) -> bool {
+    match (new, old) {
+        (Value::Object(new), Value::Object(old)) => {
+            old.iter().all(|(key, old)| new.get(key).is_some_and(|new| has_all_of(new, old)))
+        }
+        (Value::Array(new), Value::Array(old)) => {
+            new.len() == old.len() && new.iter().zip(old).all(|(new, old)| has_all_of(new, old))
+        }
+        _ => new == old,
     }
 }
 

@@ -12,6 +12,7 @@ use rand::Rng;
 use rayon::prelude::*;
 
 use super::generator;
+use crate::corpus::Settings;
 use crate::ops::{Adam, AdamStep, with_values};
 
 struct Parameter {
@@ -40,14 +41,16 @@ pub struct Update<'a> {
 #[derive(Clone)]
 pub struct Parameters {
     seed: u64,
-    /// Stored weights whose mean is the start, in place of random ones.
+    /// Stored weights whose mean is the start, in place of random ones, where they have any.
     starts: Vec<VarBuilder<'static>>,
+    /// If there are any, only weights whose names start with one of these are trained.
+    only: Vec<String>,
     all: Arc<Mutex<BTreeMap<String, Parameter>>>,
 }
 
 impl Parameters {
-    pub fn new(seed: u64, starts: Vec<VarBuilder<'static>>) -> Self {
-        Self { seed, starts, all: Arc::default() }
+    pub fn new(settings: &Settings, starts: Vec<VarBuilder<'static>>) -> Self {
+        Self { seed: settings.seed, starts, only: settings.only.clone(), all: Arc::default() }
     }
 
     fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Parameter>> {
@@ -57,6 +60,17 @@ impl Parameters {
     /// Makes a parameter of each weight that a model asks it for.
     pub fn weights(&self, device: &Device) -> VarBuilder<'static> {
         VarBuilder::from_backend(Box::new(self.clone()), DType::F32, device.clone())
+    }
+
+    /// Once the model is built, each name in `only` must have found a weight.
+    pub fn check(&self) -> Result<()> {
+        for start in &self.only {
+            ensure!(
+                self.lock().keys().any(|name| name.starts_with(start)),
+                "`only` has {start:?}, and no weight's name starts so"
+            );
+        }
+        Ok(())
     }
 
     pub fn step(&self, gradients: &GradStore, update: &Update<'_>) -> Result<()> {
@@ -101,8 +115,12 @@ impl Parameters {
         Ok(state)
     }
 
+    /// A head that is newer than the state stays as it started.
     pub fn restore(&self, state: &VarBuilder) -> Result<()> {
-        for (name, own) in self.lock().iter_mut() {
+        let mut all = self.lock();
+        for (name, own) in
+            all.iter_mut().filter(|(name, _)| state.pp(name).contains_tensor("updates"))
+        {
             own.adam.updates = state.pp(name).get(1, "updates")?.to_vec1::<f32>()?[0] as i32;
             for (values, part) in own.adam.parts.iter_mut().zip(Adam::PARTS) {
                 *values =
@@ -133,10 +151,12 @@ impl SimpleBackend for Parameters {
         device: &Device,
     ) -> candle_core::Result<Tensor> {
         let count = shape.elem_count();
+        let starts: Vec<_> =
+            self.starts.iter().filter(|start| start.contains_tensor(name)).collect();
         let values: Vec<f32> = match init {
-            _ if !self.starts.is_empty() => {
+            _ if !starts.is_empty() => {
                 let stored =
-                    self.starts.iter().map(|start| start.get(shape.clone(), name)?.flatten_all());
+                    starts.iter().map(|start| start.get(shape.clone(), name)?.flatten_all());
                 Tensor::stack(&stored.collect::<Result<Vec<_>, _>>()?, 0)?.mean(0)?.to_vec1()?
             }
             Init::Const(value) => vec![value as f32; count],
@@ -151,7 +171,9 @@ impl SimpleBackend for Parameters {
             name.to_owned(),
             Parameter { variable: variable.clone(), adam: Adam::new(values) },
         );
-        Ok(variable.into_inner())
+        let is_trained =
+            self.only.is_empty() || self.only.iter().any(|start| name.starts_with(start));
+        Ok(if is_trained { variable.into_inner() } else { variable.as_detached_tensor() })
     }
 
     fn get_unchecked(&self, name: &str, _: DType, _: &Device) -> candle_core::Result<Tensor> {

@@ -63,8 +63,8 @@ def test_a_generated_client_works(address, tmp_path):
     generate += [f"--url={address}/openapi.json", f"--output-path={tmp_path}/generated"]
     path = {"PATH": f"{TOOLS}:{os.defpath}"}
     log = subprocess.run(generate, check=True, env=os.environ | path, capture_output=True).stderr
-    # This generator has no plain-text bodies, which /parse takes beside JSON.
-    assert log.count(b"WARNING") == log.count(b"Unsupported content type text/plain") == 1
+    # This generator has no bodies of plain text, Markdown or CoNLL-U, which /parse takes too.
+    assert log.count(b"WARNING") == log.count(b"Unsupported content type text/") == 3
     sys.path.insert(0, str(tmp_path))
     client = importlib.import_module("generated").AuthenticatedClient(address, "open-sesame")
     models = importlib.import_module("generated.models")
@@ -78,6 +78,7 @@ def test_a_generated_client_works(address, tmp_path):
     assert reply.choices[0].satisfied
     tree = call("parse", models.ParseRequest(text=PROMPT + reply.choices[0].text))
     assert tree.edus[0].text == PROMPT
+    assert tree.nodes[0].sense and isinstance(tree.nodes[0].signals, list)
     plan = models.Plan(relation="joint", left=models.Plan(text=PROMPT), right=models.Plan())
     assert call("compose", models.ComposeRequest(plan=plan)).text.startswith(PROMPT)
     assert call("complete", models.CompleteRequest(prompt=PROMPT, top_k=0)).status == 422

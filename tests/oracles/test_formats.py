@@ -1,9 +1,12 @@
 """Outside tools read rhetor's files back to the tree that rhetor meant."""
 
+import csv
+
 import pytest
 from conftest import prose
 from dipo.rst.data.reader import read_rst_file
 from rst2dep import make_rsd, rsd2rs3
+from rst2dep.dep2rst import conllu2rsd
 from service import Service
 
 TEXTS = [
@@ -47,3 +50,23 @@ def test_rst2dep_finds_the_same_dependencies_in_rs3_and_rsd(service, text):
     rs3, rsd = (service.call("/parse", {"text": text, "format": name}) for name in ("rs3", "rsd"))
     assert dependencies(make_rsd(rs3, "", as_text=True)) == dependencies(rsd)
     assert dependencies(make_rsd(rsd2rs3(rsd), "", as_text=True)) == dependencies(rsd)
+
+
+@pytest.mark.parametrize("text", TEXTS)
+def test_rst2dep_reads_the_same_dependencies_and_senses_from_conllu(service, text):
+    conllu = service.call("/parse", {"text": text, "format": "conllu"})
+    rsd = service.call("/parse", {"text": text, "format": "rsd", "labels": "sense"})
+    assert dependencies(conllu2rsd(conllu)) == dependencies(rsd)
+
+
+def test_a_table_holds_each_nodes_texts_sense_and_signals(service):
+    text = TEXTS[1]
+    tree = service.json("/parse", {"text": text})
+    table = service.call("/parse", {"text": text, "format": "tsv"})
+    rows = csv.DictReader(table.splitlines(), dialect="excel-tab")
+    for row, node in zip(rows, tree["nodes"], strict=True):
+        for side in ("left", "right"):
+            first, last = (tree["edus"][at] for at in node[side])
+            assert row[f"{side}_text"] == text[first["start"] : last["end"]]
+        signals = " … ".join(text[one["start"] : one["end"]] for one in node["signals"])
+        assert (row["sense"], row["signals"]) == (node["sense"], signals)

@@ -2,10 +2,10 @@
 
 use rand::prelude::*;
 use rhetor::rst::parseval::Parseval;
-use rhetor::rst::write::{Format, outline};
+use rhetor::rst::write::{Format, Labels, outline};
 use rhetor::rst::{Label, Node, Nuclearity, Tree, read};
 
-use crate::support::seeded;
+use crate::support::{conllu, seeded};
 
 /// `cut` picks each span's split.
 fn tree(edus: &[&str], mut cut: impl FnMut(usize, usize) -> (usize, Label)) -> Tree {
@@ -15,12 +15,7 @@ fn tree(edus: &[&str], mut cut: impl FnMut(usize, usize) -> (usize, Label)) -> T
     while let Some((start, end)) = stack.pop() {
         if end - start > 1 {
             let (middle, label) = cut(start, end);
-            tree.nodes.push(Node {
-                left: start..middle,
-                right: middle..end,
-                label,
-                probability: 1.0,
-            });
+            tree.nodes.push(Node::new(start..middle, middle..end, label));
             stack.extend([(middle, end), (start, middle)]);
         }
     }
@@ -65,12 +60,7 @@ fn read_rsd(rsd: &str) -> Vec<Node> {
                 (_, "m") => (own, other, Nuclearity::NN),
                 _ => (own, other, Nuclearity::NS),
             };
-            nodes.push(Node {
-                left,
-                right,
-                label: Label::new(class, nuclearity),
-                probability: 1.0,
-            });
+            nodes.push(Node::new(left, right, Label::new(class, nuclearity)));
             nodes[nodes.len() - 1].span()
         })
     }
@@ -87,7 +77,7 @@ fn read_dmrst(brackets: &str) -> Vec<Node> {
             |at: usize| parts[at].parse::<usize>().unwrap() - 1..parts[at + 3].parse().unwrap();
         let class = if parts[2] == "span" { parts[6] } else { parts[2] };
         let label = format!("{class}_{}{}", &parts[1][..1], &parts[5][..1]).parse().unwrap();
-        Node { left: span(0), right: span(4), label, probability: 1.0 }
+        Node::new(span(0), span(4), label)
     };
     brackets.split_whitespace().filter(|split| *split != "NONE").map(node).collect()
 }
@@ -185,10 +175,117 @@ fn parseval_counts_inner_nodes_by_their_place_in_the_text() {
         _ => (1, "Joint_NN".parse().unwrap()),
     });
     let mut scores = Parseval::default();
-    scores.add(&predicted, &small_tree());
-    let Parseval { segmentation, span, nuclearity, relation, full } = scores;
+    assert_eq!(scores.add(&predicted, &small_tree()), [false, true, false]);
+    let Parseval { segmentation, span, nuclearity, relation, full, .. } = scores;
     assert_eq!(
         [segmentation, span, nuclearity, relation, full].map(|counts| counts.f1().unwrap()),
         [80.0, 80.0, 40.0, 80.0, 40.0]
     );
+}
+
+/// The small tree, with what a parser would add to it.
+fn detailed_tree() -> Tree {
+    let mut tree = small_tree();
+    for (node, sense, word) in [(0, "causal-cause", 20..22), (1, "joint-list", 8..11)] {
+        tree.nodes[node].sense = Some(sense.to_owned());
+        tree.add_signal(node, word);
+    }
+    tree
+}
+
+#[test]
+fn parseval_by_sense_needs_the_span_the_nuclearity_and_the_sense() {
+    let mut predicted = detailed_tree();
+    predicted.nodes[0].sense = Some("causal-result".to_owned());
+    let mut scores = Parseval::default();
+    scores.add(&predicted, &detailed_tree());
+    assert_eq!((scores.full.f1(), scores.sense.f1()), (Some(100.0), Some(50.0)));
+}
+
+#[test]
+fn every_format_with_room_for_one_name_can_give_the_sense() {
+    let mut tree = detailed_tree();
+    tree.nodes[1].sense = None;
+    for format in
+        [Format::Rs3, Format::Dis, Format::Rsd, Format::Dmrst, Format::Svg, Format::Conllu]
+    {
+        let [classes, senses] =
+            [Labels::Class, Labels::Sense].map(|labels| format.write_with(&tree, Some(labels)));
+        assert!(classes.contains("Cause") && senses.contains("Joint"), "{classes}{senses}");
+        assert_eq!(senses.replace("causal-cause", "Cause").len(), classes.len(), "{senses}");
+        assert!(!senses.contains("Cause"), "{senses}");
+        assert_eq!(format.write(&tree), if format == Format::Conllu { senses } else { classes });
+    }
+    assert!(
+        outline(&tree).starts_with("Cause_NS 1.00 causal-cause “as”\n├N Joint_NN 1.00 “and”\n")
+    );
+}
+
+#[test]
+fn a_table_has_a_row_for_each_node_and_no_formula() {
+    assert_eq!(
+        Format::Tsv.write(&detailed_tree()),
+        "left_first\tleft_last\tright_first\tright_last\tclass\tnuclearity\tsense\tprobability\tsignals\tleft_text\tright_text\n\
+         1\t2\t3\t3\tCause\tNS\tcausal-cause\t1.000\tas\tWe left and we ran,\tas it rained.\n\
+         1\t1\t2\t2\tJoint\tNN\tjoint-list\t1.000\tand\tWe left\tand we ran,\n"
+    );
+    let last_cell = |edu: &str| {
+        let table = Format::Tsv.write(&tree(&["a", edu], |_, _| (1, "Joint_NN".parse().unwrap())));
+        table.trim_end().rsplit('\t').next().unwrap().to_owned()
+    };
+    for (edu, cell) in [
+        ("=1+1", "'=1+1"),
+        ("- item", "'- item"),
+        ("+1\t@x\r\n=y", "'+1 @x =y"),
+        ("@SUM(A1)", "'@SUM(A1)"),
+        ("\"=1\"", "\"\"\"=1\"\"\""),
+    ] {
+        assert_eq!(last_cell(edu), cell);
+    }
+    let long = last_cell(&format!("First {}last", "雪 ".repeat(40_000)));
+    assert!(
+        long.len() < 32_767
+            && long.starts_with("First")
+            && long.ends_with("last")
+            && long.contains("[…]")
+    );
+}
+
+#[test]
+fn plain_text_becomes_conllu_with_marks_as_in_gum() {
+    let rows = [
+        "1 We Discourse=ROOT:1:0",
+        "2 left _",
+        "3 and Discourse=joint-list_m:2->1:0:dm-and-3-_",
+        "4 we _",
+        "5 ran SpaceAfter=No",
+        "6 , _",
+        "7 as Discourse=causal-cause:3->1:1:dm-as-7-_",
+        "8 it _",
+        "9 rained SpaceAfter=No",
+        "10 . _",
+        "",
+    ];
+    let head = "# newdoc\n# newpar\n# sent_id = 1\n# text = We left and we ran, as it rained.\n";
+    assert_eq!(Format::Conllu.write(&detailed_tree()), head.to_owned() + &conllu(&rows));
+}
+
+#[test]
+fn a_signal_of_rs4_goes_to_the_node_that_joins_its_source() {
+    let xml = "<rst><rel name='list' type='multinuc'/>\
+        <segment id='1' parent='5' relname='why'>Even if wet ,</segment>\
+        <segment id='2' parent='5' relname='list'>both run</segment><segment id='3' parent='5' relname='list'>and hop</segment>\
+        <segment id='4' parent='5' relname='list'>and then sit</segment><group id='5' type='multinuc'/>\
+        <signal source='1' type='dm' tokens='2,1'/><signal source='1' type='lexical' tokens='3'/>\
+        <signal source='2' type='dm' tokens='5'/><signal source='3' type='dm' tokens='7'/>\
+        <signal source='4' type='other' subtype='dm' tokens='9,10'/><signal source='4-1' type='dm' tokens='11'/></rst>";
+    let tree = read::rs4(xml, &["dm".to_owned()]).unwrap();
+    let words =
+        |node: &Node| node.signals.iter().map(|own| &tree.text[own.clone()]).collect::<Vec<_>>();
+    assert_eq!(
+        tree.nodes.iter().map(words).collect::<Vec<_>>(),
+        [vec!["Even if"], vec!["both", "and"], vec!["and then"]]
+    );
+    let fault = read::rs4(&xml.replace("'5'/>", "'50'/>"), &["dm".to_owned()]).unwrap_err();
+    assert!(fault.to_string().contains("the word 50"));
 }

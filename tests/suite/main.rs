@@ -1,10 +1,12 @@
 //! One test binary, so that the real models load and the crate links only once.
 
+mod accuracy;
 mod commands;
 mod corpus_work;
 mod downloads;
 mod engine;
 mod formats;
+mod markup;
 mod models;
 mod operations;
 mod ops;

@@ -7,7 +7,7 @@ use std::path::Path;
 use candle_core::{DType, Device, Tensor};
 use candle_nn::VarBuilder;
 use candle_transformers::models::llama;
-use rhetor::models::dmrst::{BUNDLED, Glance, Pair, Parser, Text, tile};
+use rhetor::models::dmrst::{BUNDLED, Glance, Pair, Parsed, Parser, Text, tile};
 use rhetor::models::{Decoder, Encoder, EncoderBatch, KvCache, Prefix, Source};
 use rhetor::ops::{Backend, Precision};
 
@@ -157,11 +157,8 @@ fn the_real_language_model_matches_transformers() {
 fn the_gpu_code_parses_and_judges_as_the_fused_kernels_do() {
     let run = |backend: Backend| {
         let parser = Parser::load(&backend, BUNDLED, None).unwrap();
-        let text = |text: String| Text {
-            tokens: parser.reader().read(&text, &[]).unwrap(),
-            text,
-            given: None,
-        };
+        let text =
+            |text: String| Text::plain(text.clone(), parser.reader().read(&text, &[]).unwrap());
         let pair = |incremental| Pair { tokens: text(prose(2, 3)).tokens, split: 6, incremental };
         let verdicts = parser.judge(&[&pair(false), &pair(true)]).unwrap();
         (
@@ -171,12 +168,18 @@ fn the_gpu_code_parses_and_judges_as_the_fused_kernels_do() {
     };
     let ((trees, verdicts), (expected_trees, expected_verdicts)) =
         (run(plain()), run(fused(Precision::F32).next().unwrap()));
-    for (tree, expected) in trees.iter().zip(&expected_trees) {
+    for (Parsed { tree, .. }, Parsed { tree: expected, .. }) in trees.iter().zip(&expected_trees) {
         assert_eq!(tree.edus, expected.edus);
         for (node, expected) in tree.nodes.iter().zip(&expected.nodes) {
             assert_eq!(
-                (&node.left, &node.right, &node.label),
-                (&expected.left, &expected.right, &expected.label)
+                (&node.left, &node.right, &node.label, &node.sense, &node.signals),
+                (
+                    &expected.left,
+                    &expected.right,
+                    &expected.label,
+                    &expected.sense,
+                    &expected.signals
+                )
             );
         }
     }
@@ -239,13 +242,14 @@ fn a_text_that_is_cut_by_the_slices_of_a_batch_keeps_its_tree() {
         let mut tree = rhetor::rst::Tree::default();
         (0..edus).for_each(|seed| tree.push_edu(" ", &prose(1, seed as u64)));
         Text {
+            outline: Default::default(),
             tokens: parser.reader().read(&tree.text, &[]).unwrap(),
             text: tree.text,
             given: Some(tree.edus),
         }
     };
     assert_eq!(
-        parser.parse(vec![text(1020), text(9), text(3)]).unwrap()[1],
-        parser.parse(vec![text(9)]).unwrap()[0]
+        parser.parse(vec![text(1020), text(9), text(3)]).unwrap()[1].tree,
+        parser.parse(vec![text(9)]).unwrap()[0].tree
     );
 }

@@ -5,15 +5,15 @@ use std::sync::LazyLock;
 use futures::executor::block_on;
 use rand::prelude::*;
 use rhetor::engine::{Engine, Input, Inputs, Limits, Models};
-use rhetor::models::dmrst::{BUNDLED, Pair, Parser};
+use rhetor::models::dmrst::{BUNDLED, Pair, Parser, Text};
 use rhetor::ops::Precision;
 use rhetor::rst::Tree;
-use rhetor::rst::layout::is_blank;
 use rhetor::rst::write::{Format, JsonTree};
+use rhetor::text::layout::is_blank;
 
 use crate::support::{fused, prose, seeded};
 
-static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
+pub static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
     let parser = Parser::load(&fused(Precision::Int8).next().unwrap(), BUNDLED, None).unwrap();
     let limits = Limits {
         max_text_chars: 1_000_000,
@@ -32,7 +32,7 @@ fn parse(texts: &[impl AsRef<str>]) -> Vec<Tree> {
     .unwrap()
 }
 
-fn edus(tree: &Tree) -> Vec<&str> {
+pub fn edus(tree: &Tree) -> Vec<&str> {
     (0..tree.edus.len()).map(|edu| tree.edu(edu)).collect()
 }
 
@@ -107,6 +107,9 @@ fn edus_slice_and_cover_the_callers_string_and_xml_stays_well_formed() {
             reached = edu.end;
         }
         assert!(chars[reached..].iter().all(|&c| is_blank(c)) && tree.is_whole(), "{text:?}");
+        let forms = Format::Conllu.write(&tree);
+        let marks = forms.lines().filter(|line| line.contains("Discourse="));
+        assert!(marks.count() == tree.edus.len() && Input::from_conllu(&forms).is_ok(), "{text:?}");
         roxmltree::Document::parse(&Format::Svg.write(&tree)).unwrap();
         assert_eq!(
             rhetor::rst::read::rs3(&Format::Rs3.write(&tree)).unwrap().nodes.len(),
@@ -173,6 +176,20 @@ fn headings_and_list_items_are_edus_of_their_own() {
 }
 
 #[test]
+fn no_edu_runs_from_one_field_into_the_next() {
+    for lines in [
+        &["Author: Mira Holt", "Level: B", "Pages: 96"],
+        &["from: ann", "to: joe", "cc: all"],
+        &["**Due date:** May", "**Owner:** Q", "**Cost:** 5"],
+    ] {
+        for input in [Input::Text(lines.join("\n")), Input::Markdown(lines.join("\r\n"))] {
+            let trees = block_on(ENGINE.parse(Inputs::One(input))).unwrap();
+            assert!(edus(&trees[0]).iter().all(|edu| !edu.contains('\n')), "{:?}", edus(&trees[0]));
+        }
+    }
+}
+
+#[test]
 fn a_tree_does_not_depend_on_its_batch() {
     let texts = [prose(70, 1), "Yes".to_owned(), prose(3, 2), prose(25, 3)];
     for (text, batched) in texts.iter().zip(parse(&texts)) {
@@ -195,8 +212,10 @@ fn an_edu_of_many_windows_is_averaged_as_if_read_at_once() {
     assert!(pair.split > 10 * parser.config.architecture.windows.stride);
     let expected =
         parser.judge(&[&pair]).unwrap()[0].probabilities.iter().copied().fold(0.0, f32::max);
-    let trees = block_on(ENGINE.parse(Inputs::One(Input::Edus(edus)))).unwrap();
-    assert!((trees[0].nodes[0].probability - expected).abs() < 5e-3);
+    let text = Text::plain(edus.join(" "), pair.tokens);
+    let given = Some(vec![0..edus[0].len(), edus[0].len() + 1..text.text.len()]);
+    let parsed = parser.parse(vec![Text { given, ..text }]).unwrap();
+    assert!((parsed[0].evidence[0].label - expected).abs() < 5e-3);
 }
 
 #[test]

@@ -29,6 +29,10 @@ fn the_default_models_complete_and_parse() {
         (&json!([0, 0]), &json!("Cause_NS"))
     );
     assert_eq!(
+        (&tree["nodes"][0]["sense"], &tree["nodes"][0]["signals"]),
+        (&json!("causal-cause"), &json!([{"start": 14, "end": 21}]))
+    );
+    assert_eq!(
         server
             .send("POST /parse", "text/plain; charset=utf-8", b"We stayed in, because it snowed.")
             .json(),
@@ -51,6 +55,12 @@ fn the_default_models_complete_and_parse() {
 
     for relation in server.get("/relations").json()["relations"].as_array().unwrap() {
         assert!(relation["meaning"].is_string() && relation["example"].is_array(), "{relation}");
+        // GUM has no relation of this one class.
+        assert_eq!(
+            relation["senses"] == json!([]),
+            relation["class"] == "Comparison",
+            "{relation}"
+        );
         // The dev sets have no pair with this one label.
         assert_eq!(relation["f1"].is_null(), relation["name"] == "Topic-Comment_NN", "{relation}");
     }
@@ -149,6 +159,11 @@ fn bad_input_gets_a_problem_that_names_the_field_and_the_mend() {
         (json!({"texts": ["a", ""]}), ["texts[1]:", "empty"]),
         (json!({"texts": [""]}), ["texts[0]:", "empty"]),
         (json!({"text": "a", "format": "pdf"}), ["format:", "rs3"]),
+        (json!({"text": "a", "labels": "fine"}), ["labels:", "sense"]),
+        (json!({"text": "***\n\n<!-- a -->", "markup": "markdown"}), ["text:", "only markup"]),
+        (json!({"edus": ["a"], "markup": "markdown"}), ["markup:", "leave it out"]),
+        (json!({"conllu": "# a\n1 We"}), ["conllu:", "line 2"]),
+        (json!({"conllu": "# a"}), ["conllu:", "no words"]),
     ];
     let joint =
         |left: &Value, right: &Value| json!({"relation": "joint", "left": left, "right": right});

@@ -1,5 +1,6 @@
 //! Running the binary, and small random models with the real tokenizers.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
@@ -282,3 +283,26 @@ pub static TINY_MODEL: LazyLock<String> = LazyLock::new(|| {
         drop(llama::Llama::load(weights, &llama_config()).unwrap())
     })
 });
+
+/// Each row is an id, a form and its notes, or else a whole line.
+pub fn conllu(rows: &[&str]) -> String {
+    let line = |row: &&str| match row.splitn(3, ' ').collect::<Vec<_>>()[..] {
+        [id, form, notes] if id != "#" => format!("{id}\t{form}\t_\t_\t_\t_\t_\t_\t_\t{notes}\n"),
+        _ => format!("{row}\n"),
+    };
+    rows.iter().map(line).collect()
+}
+
+/// The numbers in the last row of a command's table, by their columns' names.
+pub fn figures(command: &mut Command) -> BTreeMap<String, f64> {
+    let table = succeeds(command);
+    let [names, cells] =
+        [table.lines().next(), table.lines().last()].map(|row| row.unwrap().split('|'));
+    let figure =
+        |(name, cell): (&str, &str)| Some((name.trim().to_owned(), cell.trim().parse().ok()?));
+    names.zip(cells).filter_map(figure).collect()
+}
+
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}

@@ -8,6 +8,7 @@ use rand::prelude::*;
 use rhetor::corpus::{Recipe, Split};
 use rhetor::rst::write::Format;
 use rhetor::rst::{Node, Tree};
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -22,12 +23,7 @@ fn document(seed: u64) -> Tree {
             || *["we ran", "it was very cold", "they left the house"].choose(&mut random).unwrap();
         tree.push_edu(" ", &format!("{},", clause()));
         tree.push_edu(" ", &format!("{word} {}.", clause()));
-        let node = |left, right, label: &str| Node {
-            left,
-            right,
-            label: label.parse().unwrap(),
-            probability: 1.0,
-        };
+        let node = |left, right, label: &str| Node::new(left, right, label.parse().unwrap());
         tree.nodes.extend(
             (first + 2 < count).then(|| node(first..first + 2, first + 2..count, "list_NN")),
         );
@@ -64,8 +60,8 @@ static DATA: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 fn on_data(arguments: &[&str]) -> Command {
-    let mut command = rhetor(arguments);
-    command.args(["--data=.", "--recipe=recipe.toml"]).current_dir(&*DATA);
+    let mut command = in_data(arguments);
+    command.arg("--recipe=recipe.toml");
     command
 }
 
@@ -74,16 +70,14 @@ pub static TINY_PARSER: LazyLock<String> = LazyLock::new(|| {
     DATA.join("whole.safetensors").display().to_string()
 });
 
+#[track_caller]
 fn assert_learned(parser: &str) {
-    let table = succeeds(&mut on_data(&["eval", "parser", "--parser", parser]));
-    let figures = table
-        .lines()
-        .last()
-        .unwrap()
-        .split('|')
-        .skip(3)
-        .filter_map(|cell| cell.trim().parse::<f64>().ok());
-    assert_eq!(figures.filter(|figure| *figure > 90.0).count(), 7, "{table}");
+    let figures = figures(&mut on_data(&["eval", "parser", "--parser", parser]));
+    for column in ["Segmentation", "Span", "Nuclearity", "Relation", "Full", "Pairs", "Incremental"]
+    {
+        assert!(figures[column] > 90.0, "{figures:?}");
+    }
+    assert!(figures["Calibration"] < 10.0, "{figures:?}");
 }
 
 #[test]
@@ -179,18 +173,151 @@ fn a_resumed_run_gives_the_same_bytes_on_any_number_of_threads() {
     );
 }
 
+/// The recipe with each `old` replaced by its `new`, as a flag.
+fn recipe_with(name: &str, changes: &[(&str, &str)]) -> String {
+    let recipe = std::fs::read_to_string(DATA.join("recipe.toml")).unwrap();
+    let recipe = changes.iter().fold(recipe, |recipe, (old, new)| recipe.replace(old, new));
+    format!("--recipe={}", write(&DATA, name, recipe))
+}
+
+fn in_data(arguments: &[&str]) -> Command {
+    let mut command = rhetor(arguments);
+    command.arg("--data=.").current_dir(&*DATA);
+    command
+}
+
+#[test]
+fn a_parser_learns_from_a_teacher_and_unlabelled_text_alone() {
+    let record = |seed| json!({"id": seed, "text": document(seed).text}).to_string() + "\r\n";
+    write(&DATA, "text/a.jsonl", (100..170).map(record).collect::<String>());
+    write(&DATA, "text/deep/b.TXT", format!("\u{feff}{}", document(1).text));
+    write(&DATA, "text/c.md", format!("> {}", document(2).text));
+    let recipe = recipe_with("teach.toml", &[("trees = \"trees\"", "text = \"text\"")]);
+    let train = || in_data(&["train", "--output=taught.safetensors", &recipe]);
+    fails(&mut train(), &["needs a --teacher"]);
+    succeeds(train().args(["--teacher", &TINY_PARSER]));
+    let figures = figures(&mut on_data(&["eval", "parser", "--parser=taught.safetensors"]));
+    assert!(figures["Segmentation"] > 90.0 && figures["Full"] > 90.0, "{figures:?}");
+    fails(
+        &mut on_data(&["train", "--output=untaught.safetensors", "--teacher", &TINY_PARSER]),
+        &["`text`"],
+    );
+}
+
+/// A document's `.rs4`, in which the first verb settles a cause's sense and each connective is a signal.
+fn detailed(seed: u64) -> String {
+    let mut tree = document(seed);
+    let mut signals = String::new();
+    for (edu, bytes) in tree.edus.iter().enumerate().skip(1).step_by(2) {
+        let word = tree.text[..bytes.start].split_whitespace().count() + 1;
+        signals += &format!("<signal source='{}' type='dm' tokens='{word}'/>", edu + 1);
+        let node = tree.nodes.iter_mut().find(|node| node.right == (edu..edu + 1)).unwrap();
+        if node.label.class == "cause" && tree.text[bytes.clone()].contains("cold") {
+            node.label.class = "result".to_owned();
+        }
+    }
+    Format::Rs3.write(&tree).replace("</body>", &format!("<signals>{signals}</signals></body>"))
+}
+
+#[test]
+fn senses_and_signals_are_learned_with_the_rest_or_added_to_a_parser() {
+    for seed in 0..72 {
+        let split = ["train", "train", "train", "train", "dev", "test"][seed as usize % 6];
+        write(&DATA, &format!("detailed/{split}/{seed}.rs4"), detailed(seed));
+    }
+    let corpus = ("trees = \"trees\"", "trees = \"detailed\"\nsenses = true\nsignals = [\"dm\"]");
+    let upper = ("adapter_rank", "frozen_layers = 1\nadapter_rank");
+    let recipe = recipe_with("detailed.toml", &[corpus, upper, ("epochs = 2", "epochs = 4")]);
+    succeeds(&mut in_data(&["train", "--output=detailed.safetensors", &recipe]));
+    let scores =
+        |parser: &str| figures(&mut in_data(&["eval", "parser", "--parser", parser, &recipe]));
+    let whole = scores("detailed.safetensors");
+    assert!(whole["Sense"] > 90.0 && whole["Signals"] > 90.0, "{whole:?}");
+
+    let only = [
+        corpus,
+        ("epochs", "only = [\"sense\", \"signals\"]\nepochs"),
+        ("per_step = 8", "per_step = 0"),
+    ];
+    let heads = recipe_with("heads.toml", &only);
+    succeeds(&mut in_data(&[
+        "train",
+        "--output=heads.safetensors",
+        "--start",
+        &TINY_PARSER,
+        &heads,
+    ]));
+    let [before, after] = [&TINY_PARSER, "heads.safetensors"].map(scores);
+    assert!(
+        !before.contains_key("Sense") && after["Sense"] > 80.0 && after["Signals"] > 90.0,
+        "{after:?}"
+    );
+    let load = |file: &str| {
+        candle_core::safetensors::load(DATA.join(file), &candle_core::Device::Cpu).unwrap()
+    };
+    let (old, new) = (load(&TINY_PARSER), load("heads.safetensors"));
+    assert!(old.iter().all(|(name, weights)| values(weights) == values(&new[name])));
+    assert_eq!(before["Incremental"], after["Incremental"]);
+}
+
+/// A folder with the treebank, where the files of the first release can be opened. They name their
+/// encoder as `../tiny-encoder`.
+fn released(name: &str) -> PathBuf {
+    LazyLock::force(&DATA);
+    let folder = scratch(name);
+    for file in ["recipe.toml", "parser.safetensors", "run.safetensors.state"] {
+        std::fs::copy(fixture("format-1").join(file), folder.join(file)).unwrap();
+    }
+    folder
+}
+
+#[test]
+fn a_parser_of_format_1_still_parses_and_steers() {
+    let folder = released("released-parser");
+    let run = |arguments: &[&str]| -> Value {
+        let mut command = rhetor(arguments);
+        serde_json::from_str(&succeeds(
+            command.arg("--parser=parser.safetensors").current_dir(&folder),
+        ))
+        .unwrap()
+    };
+    let node = &run(&["parse", "--text=we ran, because it was very cold."])["nodes"][0];
+    assert_eq!(
+        (&node["relation"], &node["sense"], &node["signals"]),
+        (&json!("Cause_NS"), &json!(null), &json!([]))
+    );
+    let choices = &run(&[
+        "complete",
+        "they left the house,",
+        "--relation=cause,contrast",
+        "--json",
+    ])["choices"];
+    assert_eq!(
+        (&choices[0]["parsed_as"], &choices[1]["parsed_as"]),
+        (&json!("Cause_NS"), &json!("Contrast_NN")),
+        "{choices}"
+    );
+}
+
+#[test]
+fn a_training_state_of_format_1_resumes() {
+    let folder = released("released-state");
+    let mut resume = rhetor(&[
+        "train",
+        "--data=../treebank",
+        "--recipe=recipe.toml",
+        "--output=run.safetensors",
+        "--resume",
+    ]);
+    let log = String::from_utf8(resume.current_dir(&folder).output().unwrap().stderr).unwrap();
+    assert!(log.contains("step 80/80") && !log.contains("step 40/80"), "{log}");
+    assert_learned(&folder.join("run.safetensors").display().to_string());
+}
+
 fn read_corpus(folder: &Path, corpus: &str) -> anyhow::Result<Tree> {
     let recipe =
         Recipe::load(Some(write(folder, "recipe.toml", format!("[[corpus]]\n{corpus}")).as_ref()))?;
     Ok(recipe.documents(&recipe.corpora[0], folder, Split::Dev)?.remove(0).tree)
-}
-
-fn conllu(rows: &[&str]) -> String {
-    let line = |row: &&str| match row.splitn(3, ' ').collect::<Vec<_>>()[..] {
-        [id, form, notes] if id != "#" => format!("{id}\t{form}\t_\t_\t_\t_\t_\t_\t_\t{notes}\n"),
-        _ => format!("{row}\n"),
-    };
-    rows.iter().map(line).collect()
 }
 
 #[test]
@@ -243,8 +370,5 @@ fn disrpt_files_give_edus_and_adjacent_pairs() {
     );
     let tree = read_corpus(&folder, "disrpt = 'spa'\ntokenised = true").unwrap();
     assert_eq!((tree.text.as_str(), tree.edus.len()), ("¿Vas? Sí, voy", 3));
-    assert_eq!(
-        tree.nodes,
-        [Node { left: 1..2, right: 2..3, label: "Joint_NN".parse().unwrap(), probability: 1.0 }]
-    );
+    assert_eq!(tree.nodes, [Node::new(1..2, 2..3, "Joint_NN".parse().unwrap())]);
 }

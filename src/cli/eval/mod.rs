@@ -17,7 +17,7 @@ use crate::models::write_atomically;
 
 #[derive(clap::Subcommand)]
 pub enum Eval {
-    /// Segmentation F1, original Parseval and pair accuracy, in percent
+    /// Segmentation F1, original Parseval, signals, calibration and pair accuracy, in percent
     Parser(parser::EvalParser),
     /// The share of completions that hold their relation, and their perplexity
     Steering(steering::EvalSteering),

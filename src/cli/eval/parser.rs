@@ -28,6 +28,9 @@ pub struct EvalParser {
     /// Give the parser the gold EDUs, not raw text
     #[arg(long)]
     gold_edus: bool,
+    /// Leave out the pairs, which take most of the time
+    #[arg(long)]
+    trees_only: bool,
     /// A row for each genre, which is the second part of a name such as GUM_news_flood
     #[arg(long)]
     by_genre: bool,
@@ -43,7 +46,7 @@ impl EvalParser {
         let groups = self.groups()?;
         let (parser, bar) = (self.parser.load()?, progress_bar(groups.len(), "sets"));
         let scores = bar.wrap_iter(groups.iter()).map(|(name, documents)| {
-            Ok((name, Scores::measure(&parser, documents, self.gold_edus)?))
+            Ok((name, Scores::measure(&parser, documents, self.gold_edus, !self.trees_only)?))
         });
         let scores: BTreeMap<_, _> = scores.collect::<Result<_>>()?;
         bar.finish_and_clear();

@@ -11,7 +11,8 @@ use walkdir::WalkDir;
 
 use super::Parse;
 use crate::corpus::decode;
-use crate::engine::Input;
+use crate::engine::{Input, Limits, Markup};
+use crate::rst::write::Format;
 
 const TOO_LARGE: &str = "it is far over --max-text-chars; split it into smaller parts";
 
@@ -27,14 +28,22 @@ pub struct Origin {
 
 pub struct Document {
     pub origin: Origin,
-    pub input: Result<Input>,
+    /// A CoNLL-U file may give several.
+    pub input: Result<Vec<Input>>,
 }
 
 pub struct Source {
     name: String,
     stem: PathBuf,
     content: Content,
-    is_jsonl: bool,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Text(Markup),
+    Jsonl,
+    Conllu,
 }
 
 enum Content {
@@ -44,27 +53,33 @@ enum Content {
 }
 
 pub fn sources(options: &Parse) -> Result<Vec<Source>> {
-    let unnamed = |name: &str, content, is_jsonl| Source {
+    let kind = if options.conllu { Kind::Conllu } else { Kind::Text(Markup::None) };
+    let piped = if options.jsonl { Kind::Jsonl } else { kind };
+    let unnamed = |name: &str, content, kind| Source {
         name: name.to_owned(),
         stem: name.into(),
         content,
-        is_jsonl,
+        kind,
     };
     if let Some(text) = &options.text {
-        return Ok(vec![unnamed("text", Content::Literal(text.clone()), false)]);
+        return Ok(vec![unnamed("text", Content::Literal(text.clone()), kind)]);
     }
     if options.paths.is_empty() {
         ensure!(!std::io::stdin().is_terminal(), "give files, folders, --text or standard input");
-        return Ok(vec![unnamed("stdin", Content::Stdin, options.jsonl)]);
+        return Ok(vec![unnamed("stdin", Content::Stdin, piped)]);
     }
     let mut sources = Vec::new();
     for path in &options.paths {
         if path == Path::new("-") {
-            sources.push(unnamed("stdin", Content::Stdin, options.jsonl));
+            sources.push(unnamed("stdin", Content::Stdin, piped));
         } else if path.is_dir() {
-            sources.extend(folder(path, options.output.as_deref())?);
+            sources.extend(folder(path, options)?);
         } else {
-            sources.push(Source::file(path, path.file_name().unwrap_or_default().as_ref()));
+            sources.push(Source::file(
+                path,
+                path.file_name().unwrap_or_default().as_ref(),
+                options,
+            ));
         }
     }
     Ok(sources)
@@ -75,8 +90,14 @@ pub fn has_extension(path: &Path, wanted: &str) -> bool {
 }
 
 /// Hidden files are left out, and so is the run's own output.
-fn folder(root: &Path, output: Option<&Path>) -> Result<Vec<Source>> {
-    let output = output.and_then(|output| output.canonicalize().ok());
+fn folder(root: &Path, options: &Parse) -> Result<Vec<Source>> {
+    let (wanted, names): (&[&str], _) = match options.conllu {
+        true => (&["conllu"], ".conllu files"),
+        false => {
+            (&["txt", "md", "jsonl"], ".txt, .md or .jsonl files; for .conllu files, add --conllu")
+        }
+    };
+    let output = options.output.as_ref().and_then(|output| output.canonicalize().ok());
     let entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
     let mut sources = Vec::new();
     for entry in entries.filter_entry(|entry| {
@@ -86,36 +107,45 @@ fn folder(root: &Path, output: Option<&Path>) -> Result<Vec<Source>> {
         let path = match entry {
             Ok(entry)
                 if entry.file_type().is_dir()
-                    || !["txt", "md", "jsonl"]
-                        .iter()
-                        .any(|kind| has_extension(entry.path(), kind)) =>
+                    || !wanted.iter().any(|kind| has_extension(entry.path(), kind)) =>
             {
                 continue;
             }
             Ok(entry) => entry.into_path(),
             Err(error) => error.path().unwrap_or(root).to_owned(),
         };
-        if output.is_none() || path.canonicalize().ok() != output {
-            sources.push(Source::file(&path, path.strip_prefix(root)?));
+        // Only CoNLL-U can be both read from a folder and written to one.
+        let is_own = |output: &PathBuf| {
+            path.canonicalize().is_ok_and(|path| {
+                path == *output
+                    || (options.conllu
+                        && path.starts_with(output)
+                        && root.canonicalize().ok().as_ref() != Some(output))
+            })
+        };
+        if !output.as_ref().is_some_and(is_own) {
+            sources.push(Source::file(&path, path.strip_prefix(root)?, options));
         }
     }
-    ensure!(!sources.is_empty(), "{} has no .txt, .md or .jsonl files", root.display());
+    ensure!(!sources.is_empty(), "{} has no {names}", root.display());
     Ok(sources)
 }
 
 impl Source {
-    fn file(path: &Path, relative: &Path) -> Self {
+    fn file(path: &Path, relative: &Path, options: &Parse) -> Self {
         let (name, stem) = (path.display().to_string(), relative.with_extension(""));
-        Self {
-            name,
-            stem,
-            content: Content::File(path.to_owned()),
-            is_jsonl: has_extension(path, "jsonl"),
-        }
+        let kind = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            _ if options.conllu => Kind::Conllu,
+            Some("conllu") => Kind::Conllu,
+            Some("jsonl") => Kind::Jsonl,
+            Some("md" | "markdown") => Kind::Text(Markup::Markdown),
+            _ => Kind::Text(Markup::None),
+        };
+        Self { name, stem, content: Content::File(path.to_owned()), kind }
     }
 
     pub fn is_one_document(&self) -> bool {
-        !self.is_jsonl
+        self.kind != Kind::Jsonl
     }
 
     fn open(&self) -> Result<Box<dyn Read>> {
@@ -129,21 +159,21 @@ impl Source {
         })
     }
 
-    /// With `by_line`, each line of a text is an EDU.
-    pub fn documents(self, by_line: bool, max_bytes: usize) -> Box<dyn Iterator<Item = Document>> {
+    pub fn documents(self, options: &Parse) -> Box<dyn Iterator<Item = Document>> {
+        let max_bytes = Limits::bytes_for(options.limits.max_text_chars as usize);
         let input = match self.open() {
-            Ok(reader) if self.is_jsonl => return Box::new(self.records(reader, max_bytes)),
+            Ok(reader) if self.kind == Kind::Jsonl => {
+                return Box::new(self.records(
+                    reader,
+                    options.markup.unwrap_or_default(),
+                    max_bytes,
+                ));
+            }
             reader => reader.and_then(|reader| {
                 let mut bytes = Vec::new();
                 reader.take(max_bytes as u64 + 1).read_to_end(&mut bytes)?;
                 ensure!(bytes.len() <= max_bytes, TOO_LARGE);
-                let text = decode(&bytes)?;
-                let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-                Ok(if by_line {
-                    Input::Edus(lines.map(str::to_owned).collect())
-                } else {
-                    Input::Text(text)
-                })
+                self.inputs(decode(&bytes)?, options)
             }),
         };
         let origin = Origin {
@@ -155,7 +185,29 @@ impl Source {
         Box::new(std::iter::once(Document { origin, input }))
     }
 
-    fn records(self, reader: Box<dyn Read>, max_bytes: usize) -> impl Iterator<Item = Document> {
+    fn inputs(&self, text: String, options: &Parse) -> Result<Vec<Input>> {
+        let Kind::Text(markup) = self.kind else {
+            let documents = Input::from_conllu(&text)?;
+            ensure!(
+                documents.len() == 1 || options.format == Some(Format::Conllu),
+                "it holds {} documents, which only --format conllu can write as one; split it at its newdoc lines",
+                documents.len()
+            );
+            return Ok(documents);
+        };
+        let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+        Ok(vec![match options.edus {
+            true => Input::Edus(lines.map(str::to_owned).collect()),
+            false => Input::marked_up(text, options.markup.unwrap_or(markup)),
+        }])
+    }
+
+    fn records(
+        self,
+        reader: Box<dyn Read>,
+        markup: Markup,
+        max_bytes: usize,
+    ) -> impl Iterator<Item = Document> {
         let mut reader = BufReader::new(
             DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader),
         );
@@ -184,7 +236,9 @@ impl Source {
             .filter(|(line, _)| !line.as_ref().is_ok_and(|line| line.trim_ascii().is_empty()));
         lines.map(move |(line, number)| {
             let (id, input) = match line.and_then(|line| Record::read(&line)) {
-                Ok(Record { id, text: Some(text), edus: None }) => (id, Ok(Input::Text(text))),
+                Ok(Record { id, text: Some(text), edus: None }) => {
+                    (id, Ok(Input::marked_up(text, markup)))
+                }
                 Ok(Record { id, text: None, edus: Some(edus) }) => (id, Ok(Input::Edus(edus))),
                 Ok(_) => (None, Err(anyhow!("give exactly one of \"text\" and \"edus\""))),
                 Err(error) => (None, Err(error)),
@@ -198,7 +252,7 @@ impl Source {
                     file: self.name.clone(),
                     stem: self.stem.join(number.to_string()),
                 },
-                input,
+                input: input.map(|input| vec![input]),
             }
         })
     }

@@ -11,8 +11,9 @@ use indicatif::ProgressBar;
 
 use super::options::ParserOptions;
 use super::progress_bar;
-use crate::engine::{Engine, Input, Inputs, Limits, Models, Steering};
-use crate::rst::write::Format;
+use crate::engine::{Engine, Input, Inputs, Limits, Markup, Models, Steering};
+use crate::models::dmrst::tile;
+use crate::rst::write::{Format, Labels};
 use inputs::{Document, Origin};
 use outputs::Sink;
 
@@ -21,7 +22,7 @@ const BATCH_CHARS: usize = 100_000;
 
 #[derive(clap::Args)]
 pub struct Parse {
-    /// Text files, .jsonl files, folders of .txt, .md and .jsonl files, or - for standard input [default: -]
+    /// Text, .md, .jsonl and .conllu files, folders of .txt, .md and .jsonl files, or - for standard input [default: -]
     paths: Vec<PathBuf>,
     /// Parse this text
     #[arg(short, long, conflicts_with = "paths")]
@@ -32,9 +33,18 @@ pub struct Parse {
     /// Each line of a text is an EDU
     #[arg(long)]
     edus: bool,
+    /// Standard input is CoNLL-U, and a folder gives its .conllu files
+    #[arg(long, conflicts_with_all = ["jsonl", "edus", "markup"])]
+    conllu: bool,
+    /// How the texts are marked up [default: markdown for .md files, else none]
+    #[arg(long, value_enum, ignore_case = true, conflicts_with = "edus")]
+    markup: Option<Markup>,
     /// The output's format [default: a drawing on a terminal, else json]
     #[arg(short, long, value_enum, ignore_case = true)]
     format: Option<Format>,
+    /// What names a relation, where the format has room for only one name [default: sense in conllu, else class]
+    #[arg(long, value_enum, ignore_case = true)]
+    labels: Option<Labels>,
     /// A folder for one file a document, or a .jsonl file for one line a document [default: standard output]
     #[arg(short, long)]
     output: Option<PathBuf>,
@@ -51,7 +61,7 @@ struct Run {
     engine: Engine,
     sink: Sink,
     bar: ProgressBar,
-    batch: Vec<(Origin, Input)>,
+    batch: Vec<(Origin, Vec<Input>)>,
     batch_chars: usize,
     parsed: usize,
     failed: usize,
@@ -61,7 +71,7 @@ impl Parse {
     pub fn run(self) -> Result<()> {
         let sources = inputs::sources(&self)?;
         let is_single = matches!(&sources[..], [only] if only.is_one_document());
-        let sink = Sink::open(self.output.as_deref(), self.format, self.resume, is_single)?;
+        let sink = Sink::open(&self, is_single)?;
         let engine = Engine::start(
             Models::new(self.parser.load()?, None)?,
             self.limits,
@@ -72,9 +82,7 @@ impl Parse {
         let mut run =
             Run { engine, sink, bar, batch: Vec::new(), batch_chars: 0, parsed: 0, failed: 0 };
         for source in sources {
-            source
-                .documents(self.edus, Limits::bytes_for(self.limits.max_text_chars as usize))
-                .try_for_each(|document| run.take(document))?;
+            source.documents(&self).try_for_each(|document| run.take(document))?;
             run.bar.inc(1);
         }
         run.flush()?;
@@ -88,10 +96,11 @@ impl Run {
     fn take(&mut self, Document { origin, input }: Document) -> Result<()> {
         match self.sink.wants(&origin).and_then(|wanted| wanted.then_some(input).transpose()) {
             Ok(Some(input)) => {
-                if self.batch_chars + input.chars() > BATCH_CHARS {
+                let chars: usize = input.iter().map(Input::chars).sum();
+                if self.batch_chars + chars > BATCH_CHARS {
                     self.flush()?;
                 }
-                self.batch_chars += input.chars();
+                self.batch_chars += chars;
                 self.batch.push((origin, input));
             }
             Ok(None) => {}
@@ -107,20 +116,18 @@ impl Run {
     }
 
     /// A batch that fails is halved until the documents at fault stand alone.
-    fn parse(&mut self, batch: &[(Origin, Input)]) -> Result<()> {
-        let inputs = match batch {
-            [(_, input)] => Inputs::One(input.clone()),
-            _ => Inputs::Batch(batch.iter().map(|(_, input)| input.clone()).collect()),
-        };
+    fn parse(&mut self, batch: &[(Origin, Vec<Input>)]) -> Result<()> {
+        let inputs: Vec<Input> = batch.iter().flat_map(|(_, inputs)| inputs.clone()).collect();
+        let inputs =
+            <[Input; 1]>::try_from(inputs).map_or_else(Inputs::Batch, |[only]| Inputs::One(only));
         match (block_on(self.engine.parse(inputs)), batch) {
             (Ok(trees), _) => {
                 self.bar.suspend(|| {
-                    batch
-                        .iter()
-                        .zip(&trees)
-                        .try_for_each(|((origin, _), tree)| self.sink.write(origin, tree))
+                    let mut each =
+                        batch.iter().zip(tile(batch.iter().map(|(_, inputs)| inputs.len())));
+                    each.try_for_each(|((origin, _), own)| self.sink.write(origin, &trees[own]))
                 })?;
-                self.parsed += trees.len();
+                self.parsed += batch.len();
                 self.bar.set_message(format!("{} documents", self.parsed));
             }
             (Err(error), [(origin, _)]) => self.report(origin, &error.into()),

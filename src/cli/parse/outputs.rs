@@ -10,14 +10,16 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Parse;
 use super::inputs::{Origin, has_extension};
 use crate::cli::print;
 use crate::models::write_atomically;
 use crate::rst::Tree;
-use crate::rst::write::{Format, JsonTree, Written, outline};
+use crate::rst::write::{Format, JsonTree, Labels, outline};
 
 pub struct Sink {
     format: Format,
+    labels: Option<Labels>,
     target: Target,
 }
 
@@ -50,13 +52,9 @@ struct Line<'a> {
 }
 
 impl Sink {
-    pub fn open(
-        output: Option<&Path>,
-        format: Option<Format>,
-        resume: bool,
-        is_single: bool,
-    ) -> Result<Self> {
-        let target = match output {
+    pub fn open(options: &Parse, is_single: bool) -> Result<Self> {
+        let Parse { format, labels, resume, .. } = *options;
+        let target = match options.output.as_deref() {
             None if format.is_none() && std::io::stdout().is_terminal() => {
                 Target::Drawings { titled: !is_single }
             }
@@ -78,7 +76,7 @@ impl Sink {
                 Target::Folder { root: path.to_owned(), resume, claimed: HashSet::new() }
             }
         };
-        Ok(Self { format: format.unwrap_or_default(), target })
+        Ok(Self { format: format.unwrap_or_default(), labels, target })
     }
 
     /// Whether this document is still to be parsed. Nothing is ever overwritten.
@@ -108,17 +106,22 @@ impl Sink {
         }
     }
 
-    pub fn write(&mut self, origin: &Origin, tree: &Tree) -> Result<()> {
+    /// Only CoNLL-U has several `trees`, which make one file.
+    pub fn write(&mut self, origin: &Origin, trees: &[Tree]) -> Result<()> {
+        let tree = &trees[0];
+        let written = || -> String {
+            trees.iter().map(|tree| self.format.write_with(tree, self.labels)).collect()
+        };
         match &mut self.target {
             Target::Drawings { titled: true } => {
                 print(&format!("{}\n{}\n", origin.place, outline(tree)))
             }
             Target::Drawings { titled: false } => print(&outline(tree)),
-            Target::Bare => print(&self.format.write(tree)),
+            Target::Bare => print(&written()),
             Target::Lines { out, .. } => {
-                let (json, tree) = match self.format.embed(tree) {
-                    Written::Json(json) => (Some(json), None),
-                    Written::Other(text) => (None, Some(text)),
+                let (json, tree) = match self.format {
+                    Format::Json => (Some(tree.into()), None),
+                    _ => (None, Some(written())),
                 };
                 Ok(out.write_all(
                     (serde_json::to_string(&Line {
@@ -133,7 +136,7 @@ impl Sink {
             Target::Folder { root, .. } => {
                 let path = file(root, origin, self.format);
                 std::fs::create_dir_all(path.parent().unwrap_or(root))?;
-                write_atomically(&path, self.format.write(tree).as_bytes())
+                write_atomically(&path, written().as_bytes())
             }
         }
     }

@@ -13,10 +13,10 @@ use super::relations::{self, Assessment};
 use super::resident::Resident;
 use super::session::Session;
 use super::{Engine, Error, Steering, Strategy, metrics};
-use crate::rst::layout::is_blank;
 use crate::steer::paper::Paper;
 use crate::steer::search::{Chance, Demand, Place, Search, Shape, WIDTH};
 use crate::steer::{Completion, Lead, Question, Scorer, Seam, Settings, Target, sentence};
+use crate::text::layout::is_blank;
 
 const MAX_CHOICES: usize = 64;
 const MAX_N: usize = 16;

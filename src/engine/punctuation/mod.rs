@@ -27,13 +27,16 @@ use reading::Reading;
 
 /// Words for each thread between two pauses.
 const WORDS_AT_ONCE: usize = 256;
+const NO_SYNTAX: &str =
+    "this build has no dependency parser; give conllu, or start rhetor with --syntax";
 
 pub struct Punctuator {
     /// They come before the bundled ones.
     own: Vec<Model>,
     backend: Backend,
     spec: String,
-    config: syntax::Config,
+    /// `None` in a build without a dependency parser, unless a file gives one.
+    config: Option<syntax::Config>,
     tokenizer: Option<Arc<Tokenizer>>,
     syntax: Mutex<Option<Arc<Syntax>>>,
 }
@@ -51,8 +54,8 @@ impl Punctuator {
                 std::fs::read(path).map_err(Into::into).and_then(|bytes| Model::from_bytes(&bytes));
             model.with_context(|| format!("cannot read {}", path.display()))
         };
-        let (mut config, _) = syntax::open(syntax)?;
-        if let Some(encoder) = encoder {
+        let mut config = syntax::open(syntax)?.map(|(config, _)| config);
+        if let Some((config, encoder)) = config.as_mut().zip(encoder) {
             encoder.clone_into(&mut config.architecture.encoder);
         }
         Ok(Self {
@@ -67,7 +70,18 @@ impl Punctuator {
 
     /// Saves loading a second copy, if `encoder` is also the dependency parser's.
     pub fn share_tokenizer(&mut self, encoder: &str, tokenizer: &Arc<Tokenizer>) {
-        self.tokenizer = (encoder == self.config.architecture.encoder).then(|| tokenizer.clone());
+        let is_same =
+            self.config.as_ref().is_some_and(|config| config.architecture.encoder == encoder);
+        self.tokenizer = is_same.then(|| tokenizer.clone());
+    }
+
+    /// Whether there is a dependency parser, without which only trees can be read.
+    pub fn reads_words(&self) -> bool {
+        self.config.is_some()
+    }
+
+    fn reads_text(&self, language: &String) -> bool {
+        self.config.as_ref().is_some_and(|config| config.running_text.contains(language))
     }
 
     /// It is loaded by the first call, which takes a second or so.
@@ -76,9 +90,9 @@ impl Punctuator {
         if let Some(syntax) = &*loaded {
             return Ok(syntax.clone());
         }
-        let (_, weights) = syntax::open(&self.spec)?;
-        let syntax =
-            Syntax::new(&self.backend, self.config.clone(), weights, self.tokenizer.clone())?;
+        let (config, (_, weights)) =
+            self.config.clone().zip(syntax::open(&self.spec)?).context(NO_SYNTAX)?;
+        let syntax = Syntax::new(&self.backend, config, weights, self.tokenizer.clone())?;
         Ok(loaded.insert(Arc::new(syntax)).clone())
     }
 
@@ -108,7 +122,7 @@ impl Punctuator {
 
     pub fn languages(&self) -> Vec<PunctuationLanguage> {
         let describe = |Model { language, source, .. }: &Model| PunctuationLanguage {
-            text: self.config.running_text.contains(language),
+            text: self.reads_text(language),
             language: language.clone(),
             source: source.clone(),
         };
@@ -126,9 +140,10 @@ impl Punctuator {
             (None, None, Some(conllu)) => ("conllu", conllu.chars().count()),
             _ => return Err(Error::invalid("text", "give exactly one of text, words and conllu")),
         };
+        Error::unless(field == "conllu" || self.reads_words(), field, NO_SYNTAX)?;
         let mend =
             format_args!("running text cannot be read in {language}; give one sentence's words");
-        Error::unless(field != "text" || self.config.running_text.contains(language), field, mend)?;
+        Error::unless(field != "text" || self.reads_text(language), field, mend)?;
         limits.check_chars(field, chars).map(|()| chars)
     }
 

@@ -8,7 +8,7 @@ use crate::engine::{Error, metrics};
 use crate::models::dmrst::{Pause, argmax, tile};
 use crate::models::syntax::Syntax;
 use crate::punct::{LONGEST_SENTENCE, Model, Sentence, conllu, text};
-use crate::rst::layout::is_blank;
+use crate::text::layout::is_blank;
 
 /// Running text is read in parts of this many words. A part's last sentence, which its end may have
 /// cut, is read again with the next.

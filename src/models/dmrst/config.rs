@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::Calibration;
 use crate::models::{Description, Windows};
 use crate::rst::Label;
 
@@ -14,6 +15,12 @@ pub struct Architecture {
     pub encoder: String,
     /// Zero if the encoder has no adapters.
     pub adapter_rank: usize,
+    /// The encoder's lowest layers, which get no adapters.
+    #[serde(default)]
+    pub frozen_layers: usize,
+    /// Its highest layers, which are left out.
+    #[serde(default)]
+    pub dropped_layers: usize,
     /// The width of each side's vector in the label classifier.
     pub label_size: usize,
     pub windows: Windows,
@@ -33,12 +40,28 @@ pub struct Architecture {
 pub struct Config {
     pub architecture: Architecture,
     pub labels: Vec<Label>,
+    #[serde(default)]
+    pub senses: Vec<Sense>,
+    /// Whether it finds the words that mark a relation.
+    #[serde(default)]
+    pub signals: bool,
+    /// Without one, a node's probability is the classifier's for its label.
+    #[serde(default)]
+    pub calibration: Option<Calibration>,
     /// Whether it was trained on the incremental view.
     pub incremental: bool,
     /// Each label's F1 on the pairs of the dev sets, in percent.
     pub label_f1: BTreeMap<Label, f64>,
     #[serde(skip)]
     pub(super) dialect: Dialect,
+}
+
+/// A fine relation, inside one class.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sense {
+    pub name: String,
+    /// The labels that it was seen under.
+    pub labels: Vec<Label>,
 }
 
 /// How another implementation's parser differs from ours.
@@ -81,14 +104,26 @@ impl Config {
         Self {
             architecture,
             labels,
+            senses: Vec::new(),
+            signals: false,
+            calibration: None,
             incremental: false,
             label_f1: BTreeMap::new(),
             dialect: Dialect::default(),
         }
     }
+
+    /// The places of the senses that were seen under `label`, or failing that in its class.
+    pub fn senses_of(&self, label: &Label) -> Vec<usize> {
+        let with = |fits: &dyn Fn(&Label) -> bool| -> Vec<usize> {
+            (0..self.senses.len()).filter(|&at| self.senses[at].labels.iter().any(fits)).collect()
+        };
+        let seen = with(&|own| own == label);
+        if seen.is_empty() { with(&|own| own.class == label.class) } else { seen }
+    }
 }
 
 impl Description for Config {
     const KIND: &'static str = "parser";
-    const FORMAT: u32 = 1;
+    const FORMAT: u32 = 2;
 }

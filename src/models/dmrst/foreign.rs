@@ -81,6 +81,8 @@ fn stored(
     let architecture = Architecture {
         encoder,
         adapter_rank: 0,
+        frozen_layers: 0,
+        dropped_layers: 0,
         label_size,
         windows,
         paragraphs: false,

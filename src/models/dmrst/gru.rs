@@ -5,7 +5,7 @@ use std::ops::Range;
 use candle_core::{Result, Tensor};
 use candle_nn::{Init, VarBuilder};
 
-use super::heads::uniform;
+use super::layers::uniform;
 use super::{Pause, tile};
 use crate::ops::{Backend, Linear};
 

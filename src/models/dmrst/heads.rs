@@ -6,27 +6,11 @@ use std::ops::Range;
 use candle_core::{Result, Tensor};
 use candle_nn::{Init, VarBuilder};
 
+use super::classifier::{Classifier, Sides};
 use super::gru::Gru;
+use super::layers::linear;
 use super::{Config, Pause, without_pause};
 use crate::ops::{Backend, Linear, Norm};
-
-/// PyTorch's usual start for a layer with `inputs`, times `gain`.
-pub(super) fn uniform(inputs: usize, gain: f64) -> Init {
-    let bound = gain / (inputs as f64).sqrt();
-    Init::Uniform { lo: -bound, up: bound }
-}
-
-pub fn linear(
-    backend: &Backend,
-    weights: VarBuilder,
-    shape: (usize, usize),
-    biased: bool,
-    gain: f64,
-) -> Result<Linear> {
-    let bias =
-        biased.then(|| weights.get_with_hints(shape.0, "bias", Init::Const(0.0))).transpose()?;
-    backend.linear(weights.get_with_hints(shape, "weight", uniform(shape.1, gain))?, bias, None)
-}
 
 /// A row for each EDU: the mean of its tokens, and its first and last token side by side.
 pub struct EduTokens {
@@ -54,10 +38,8 @@ pub struct Heads {
     /// Under `edges`, the next EDU's share in the key of a split.
     next_edu: Option<Linear>,
     labels_from_last_edu: bool,
-    spaces: [Linear; 2],
-    sides: [Linear; 2],
-    bilinear: Linear,
-    label_bias: Option<Tensor>,
+    labels: Classifier,
+    senses: Option<Classifier>,
 }
 
 impl Heads {
@@ -74,7 +56,6 @@ impl Heads {
             Gru::load(backend, &weights.pp("encoder.doc_gru_enc"), suffix, width, width / 2)
         };
         let edges = config.architecture.edges;
-        const BIAS: &str = "weight_bilateral.bias";
         let pointer = || {
             let bias = weights.get((1, width), "pointer.weight2.weight")?.squeeze(0)?;
             backend.linear(
@@ -83,15 +64,8 @@ impl Heads {
                 None,
             )
         };
-        let space = |name| {
-            linear(exact, label.pp(name), (size, if edges { 3 * width } else { width }), false, 1.0)
-        };
-        let side = |name| linear(exact, label.pp(name), (labels, size), false, 1.0);
-        let bilinear = label.get_with_hints(
-            (labels, size, size),
-            "weight_bilateral.weight",
-            uniform(size, 0.4),
-        )?;
+        let pooled = if edges { 3 * width } else { width };
+        let senses = config.senses.len();
         Ok(Self {
             backend: backend.clone(),
             width,
@@ -109,12 +83,9 @@ impl Heads {
                 0.4,
             )?,
             decoder: Gru::load(backend, &weights.pp("decoder.gru"), "l0", width, width)?,
-            spaces: [space("labelspace_left")?, space("labelspace_right")?],
-            sides: [side("weight_left")?, side("weight_right")?],
-            bilinear: exact.linear(bilinear.reshape((labels * size, size))?, None, None)?,
-            label_bias: label
-                .contains_tensor(BIAS)
-                .then(|| label.get_with_hints(labels, BIAS, Init::Const(0.0)))
+            labels: Classifier::load(exact, &label, [pooled, size, labels])?,
+            senses: (senses > 0)
+                .then(|| Classifier::load(exact, &weights.pp("sense"), [pooled, size, senses]))
                 .transpose()?,
             pointer: config.dialect.biaffine_pointer.then(pointer).transpose()?,
             next_edu: edges
@@ -215,30 +186,34 @@ impl Heads {
         vectors + next_edu.forward(&pick(vectors, (1..count).chain([0]))?)?
     }
 
-    /// `pairs × labels`, for the runs of EDUs `left[i]` and `right[i]`.
-    pub fn label_logits(
+    /// For the nodes that join the runs of EDUs `left[i]` and `right[i]`.
+    pub fn sides(
         &self,
         vectors: &Tensor,
         left: &[Range<usize>],
         right: &[Range<usize>],
-    ) -> Result<Tensor> {
-        let side = |space: &Linear, spans: &[Range<usize>]| {
+    ) -> Result<Sides> {
+        let side = |spans: &[Range<usize>]| {
             let pooled = match self.labels_from_last_edu {
                 true => pick(vectors, spans.iter().map(|span| span.end - 1))?,
                 false => self.backend.span_means(vectors, spans)?,
             };
             if self.next_edu.is_none() {
-                return space.forward(&pooled)?.elu(1.0);
+                return Ok(pooled);
             }
             let edges = pick(vectors, spans.iter().flat_map(|span| [span.start, span.end - 1]))?;
-            space.forward(&Tensor::cat(&[pooled, edges.reshape((spans.len(), ()))?], 1)?)?.elu(1.0)
+            Tensor::cat(&[pooled, edges.reshape((spans.len(), ()))?], 1)
         };
-        let (left, right) = (side(&self.spaces[0], left)?, side(&self.spaces[1], right)?);
-        let (pairs, size) = left.dims2()?;
-        let forms = self.bilinear.forward(&right)?.reshape((pairs, (), size))?;
-        let joint = forms.broadcast_mul(&left.unsqueeze(1)?)?.sum(2)?;
-        let logits = (joint + self.sides[0].forward(&left)? + self.sides[1].forward(&right)?)?;
-        self.label_bias.as_ref().map_or(Ok(logits.clone()), |bias| logits.broadcast_add(bias))
+        Ok(Sides([side(left)?, side(right)?]))
+    }
+
+    pub fn label_logits(&self, sides: &Sides) -> Result<Tensor> {
+        self.labels.logits(sides)
+    }
+
+    /// Only the senses of one label are ever compared.
+    pub fn sense_logits(&self, sides: &Sides) -> Result<Option<Tensor>> {
+        self.senses.as_ref().map(|senses| senses.logits(sides)).transpose()
     }
 }
 

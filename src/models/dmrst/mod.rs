@@ -1,13 +1,20 @@
 //! The DMRST discourse parser (Liu, Shi and Chen 2021).
 
+mod calibration;
+mod classifier;
 mod config;
 mod foreign;
 mod gru;
 mod heads;
 mod incremental;
+mod labelling;
+mod layers;
 mod pairs;
 mod parsing;
+mod reading;
 mod segmenter;
+pub mod signals;
+mod splitting;
 mod tokens;
 
 use std::ops::Range;
@@ -20,22 +27,25 @@ use candle_nn::VarBuilder;
 use futures::FutureExt;
 use tokenizers::Tokenizer;
 
-pub use config::{Architecture, Config};
-pub(super) use heads::linear;
+pub use calibration::{Calibration, Evidence};
+pub use classifier::Sides;
+pub use config::{Architecture, Config, Sense};
 pub use heads::{EduTokens, EduVectors, Heads, pick};
 pub use incremental::Glance;
+pub(super) use layers::linear;
 pub use pairs::{Pair, Verdict};
-pub use parsing::{Text, TooManyEdus};
+pub use parsing::{Parsed, TooManyEdus};
+pub use reading::Text;
 pub use segmenter::Segmenter;
 pub use tokens::{Reader, Tokens};
 
-use super::windowed::{Stretch, Window, Windowed, Windows};
-use super::{Backbone, Checkpoint, Description, Encoder, Source};
-use crate::ops::Backend;
+pub use super::embedded::BUNDLED;
 
-/// The name of the parser inside the binary.
-pub const BUNDLED: &str = "bundled";
-static WEIGHTS: &[u8] = include_bytes!("../../../weights/parser.safetensors");
+use super::embedded;
+use super::windowed::{Stretch, Window, Windowed, Windows};
+use super::{Adapters, Backbone, Checkpoint, Description, Encoder, Source};
+use crate::ops::Backend;
+use signals::SignalHead;
 
 /// What long work awaits between its slices, so that other work can run.
 pub trait Pause: AsyncFn() -> Result<()> {}
@@ -53,6 +63,7 @@ pub struct Parser {
     pub config: Config,
     pub heads: Heads,
     pub segmenter: Segmenter,
+    pub signals: Option<SignalHead>,
     backend: Backend,
     tokenizer: Arc<Tokenizer>,
     windowed: Windowed,
@@ -68,13 +79,14 @@ pub struct Stored {
 }
 
 impl Stored {
-    /// `spec` is [`BUNDLED`], a file, or the folder or hub name of a dipo parser.
+    /// `spec` is a name in [`embedded`], a file, or the folder or hub name of a dipo parser.
     pub fn open(spec: &str) -> Result<Self> {
         let path = Path::new(spec);
         let names_file = !spec.contains('/')
             || [".safetensors", ".pt", ".torchsave"].iter().any(|end| spec.ends_with(end));
         let file = match spec {
-            BUNDLED => Checkpoint::embedded("the bundled parser", WEIGHTS)?,
+            BUNDLED => Checkpoint::embedded("the bundled parser", embedded::parser()?)?,
+            embedded::OPEN => Checkpoint::embedded("the open parser", embedded::OPEN_PARSER)?,
             _ if path.is_file() || (names_file && !path.is_dir()) => {
                 Checkpoint::open(&[path.to_owned()])?
             }
@@ -101,10 +113,22 @@ impl Parser {
 
     pub fn new(backend: &Backend, Stored { config, weights, backbone }: Stored) -> Result<Self> {
         let weights = weights.set_device(backend.device().clone());
-        let Architecture { adapter_rank: rank, windows, paragraphs, framed, .. } =
-            config.architecture;
+        let Architecture {
+            adapter_rank: rank,
+            windows,
+            paragraphs,
+            framed,
+            frozen_layers,
+            dropped_layers,
+            ..
+        } = config.architecture;
         let source = Source::new(&config.architecture.encoder)?;
-        let adapters = (rank > 0).then(|| (weights.pp("adapter"), rank));
+        let adapters = (rank > 0).then(|| Adapters {
+            weights: weights.pp("adapter"),
+            rank,
+            frozen_layers,
+            dropped_layers,
+        });
         let (encoder, tokenizer) = rayon::join(
             || Encoder::load(backend, &source, backbone, adapters),
             || source.tokenizer(),
@@ -118,6 +142,7 @@ impl Parser {
             name: String::new(),
             heads: Heads::load(backend, &config, encoder.width(), &weights)?,
             segmenter: Segmenter::load(backend, &config, encoder.width(), &weights)?,
+            signals: SignalHead::load(backend, &config, encoder.width(), &weights)?,
             windowed: Windowed::new(encoder, longest, framed.then_some(&tokenizer), marks)?,
             backend: backend.clone(),
             config,

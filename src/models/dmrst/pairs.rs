@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use candle_core::Tensor;
 
-use super::{EduTokens, Parser, Stretch, Tokens, pick, probabilities, tile};
+use super::{EduTokens, Parser, Sides, Stretch, Tokens, pick, probabilities, tile};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pair {
@@ -48,7 +48,7 @@ impl Parser {
         pairs: &[&Pair],
     ) -> Result<Vec<Verdict>> {
         let edus = self.heads.edu_tokens_at(states, rows, &edus(pairs)?)?;
-        let labels = probabilities(&self.side_logits(&edus, pairs.len())?)?;
+        let labels = probabilities(&self.heads.label_logits(&self.sides(&edus, pairs.len())?)?)?;
         let lengths = tile(pairs.iter().map(|pair| pair.tokens.len())).into_iter().zip(pairs);
         let full = lengths.filter(|(_, pair)| !pair.incremental).flat_map(|(own, _)| &rows[own]);
         let full: Vec<usize> = full.map(|&row| row as usize).collect();
@@ -63,8 +63,9 @@ impl Parser {
             pairs.iter().zip(labels).map(|(Pair { tokens, incremental, .. }, probabilities)| {
                 let own = (!incremental)
                     .then(|| scores.split_off(..self.segmenter.columns() * tokens.len()));
-                let starts =
-                    own.flatten().map(|own| self.segmenter.starts(tokens, own, 0..tokens.len()));
+                let starts = own
+                    .flatten()
+                    .map(|own| self.segmenter.starts(tokens, own, 0..tokens.len(), |_| None));
                 Verdict { probabilities, edu_starts: starts.unwrap_or_default() }
             });
         Ok(verdicts.collect())
@@ -79,18 +80,18 @@ impl Parser {
         })
     }
 
-    /// `pairs × labels`, from the states of their tokens.
-    pub fn pair_logits(&self, states: &Tensor, pairs: &[&Pair]) -> Result<Tensor> {
-        self.side_logits(&self.heads.edu_tokens(states, &edus(pairs)?)?, pairs.len())
+    /// From the states of the pairs' tokens.
+    pub fn pair_sides(&self, states: &Tensor, pairs: &[&Pair]) -> Result<Sides> {
+        self.sides(&self.heads.edu_tokens(states, &edus(pairs)?)?, pairs.len())
     }
 
-    fn side_logits(&self, edus: &EduTokens, pairs: usize) -> Result<Tensor> {
+    fn sides(&self, edus: &EduTokens, pairs: usize) -> Result<Sides> {
         let texts = tile(std::iter::repeat_n(2, pairs));
         let vectors = self.heads.edu_vectors(edus, &texts)?.vectors;
         let side = |at: usize| -> Vec<_> {
             texts.iter().map(|text| text.start + at..text.start + at + 1).collect()
         };
-        Ok(self.heads.label_logits(&vectors, &side(0), &side(1))?)
+        Ok(self.heads.sides(&vectors, &side(0), &side(1))?)
     }
 }
 

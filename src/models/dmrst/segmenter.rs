@@ -6,7 +6,7 @@ use candle_core::{Result, Tensor};
 use candle_nn::VarBuilder;
 
 use super::config::{Scheme, Segmentation};
-use super::heads::linear;
+use super::layers::linear;
 use super::{Config, Tokens, argmax};
 use crate::ops::{Backend, Linear};
 
@@ -75,19 +75,21 @@ impl Segmenter {
     }
 
     /// The EDU starts, past the text's first token, that are settled once the tokens `fresh` have
-    /// been scored. `scores` run from the text's first token.
+    /// been scored. `scores` run from the text's first token, and a `ruling` overrides them.
     pub(super) fn starts(
         &self,
         tokens: &Tokens,
         scores: &[f32],
         fresh: Range<usize>,
+        ruling: impl Fn(usize) -> Option<bool>,
     ) -> Vec<usize> {
         let scores = &scores[..fresh.end * self.columns()];
         let voted = |token: usize| scores[2 * token - 2] + scores[2 * token + 1] > 0.0;
         let keep = |range: Range<usize>, chosen: &dyn Fn(usize) -> bool| -> Vec<usize> {
             let forced = |token: usize| self.breaks_at_paragraphs && tokens.after_break[token];
             (range.start.max(1)..range.end)
-                .filter(|&token| tokens.starts[token].is_some() && (forced(token) || chosen(token)))
+                .filter(|&token| tokens.starts[token].is_some())
+                .filter(|&token| ruling(token).unwrap_or_else(|| forced(token) || chosen(token)))
                 .collect()
         };
         let mut starts = match self.kind {

@@ -9,7 +9,7 @@ use tokenizers::{NormalizedString, Normalizer};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::config::{Dialect, Segmentation};
-use crate::rst::layout::{self, Word, is_blank, is_unspaced};
+use crate::text::layout::{self, Word, is_blank, is_unspaced};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Tokens {

@@ -16,12 +16,11 @@ pub use heads::{Features, Heads};
 
 use super::dmrst::{BUNDLED, Pause, Reader, Tokens, argmax, pass_tokens, tile};
 use super::windowed::{Stretch, Windowed, Windows};
-use super::{Checkpoint, Description, Encoder, Source};
+use super::{Adapters, Checkpoint, Description, Encoder, Source};
 use crate::ops::{Backend, with_values};
 use crate::punct::{Sentence, VIEW};
-use crate::rst::layout::{is_blank, is_unspaced};
+use crate::text::layout::{is_blank, is_unspaced};
 
-static WEIGHTS: &[u8] = include_bytes!("../../../weights/syntax.safetensors");
 /// The encoder is shown this much of a word.
 const WORD_CHARS: usize = 32;
 
@@ -70,15 +69,16 @@ pub struct Syntax {
     windowed: Windowed,
 }
 
-/// `spec` is [`BUNDLED`] or a file.
-pub fn open(spec: &str) -> Result<(Config, VarBuilder<'static>)> {
-    let file = match spec {
-        BUNDLED => Checkpoint::embedded("the bundled dependency parser", WEIGHTS)?,
-        path => Checkpoint::open(&[path.into()])?,
+/// `spec` is [`BUNDLED`] or a file. `None` if this build leaves the bundled one out.
+pub fn open(spec: &str) -> Result<Option<(Config, VarBuilder<'static>)>> {
+    let file = match (spec, super::embedded::syntax()) {
+        (BUNDLED, Some(bytes)) => Checkpoint::embedded("the bundled dependency parser", bytes)?,
+        (BUNDLED, None) => return Ok(None),
+        (path, _) => Checkpoint::open(&[path.into()])?,
     };
     let config = Config::read(&file)?
         .with_context(|| format!("{} is not from `rhetor train syntax`", file.name()))?;
-    Ok((config, file.weights(&Device::Cpu)))
+    Ok(Some((config, file.weights(&Device::Cpu))))
 }
 
 impl Syntax {
@@ -95,7 +95,13 @@ impl Syntax {
             windows.stride > 0 && *adapter_rank > 0,
             "the stride and adapter_rank must be 1 or more"
         );
-        let (source, adapters) = (Source::new(encoder)?, (weights.pp("adapter"), *adapter_rank));
+        let source = Source::new(encoder)?;
+        let adapters = Adapters {
+            weights: weights.pp("adapter"),
+            rank: *adapter_rank,
+            frozen_layers: 0,
+            dropped_layers: 0,
+        };
         let (encoder, tokenizer) = rayon::join(
             || Encoder::load(backend, &source, None, Some(adapters)),
             || tokenizer.map_or_else(|| source.tokenizer().map(Arc::new), Ok),

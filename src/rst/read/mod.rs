@@ -9,7 +9,7 @@ use std::ops::Range;
 use anyhow::{Result, bail, ensure};
 
 pub use dis::dis;
-pub use rs3::rs3;
+pub use rs3::{rs3, rs4};
 
 use super::{Label, Node, Nuclearity, Tree};
 
@@ -49,7 +49,7 @@ impl Builder {
             left.end,
             right.start + 1
         );
-        let node = Node { left, right, label: Label::new(name, nuclearity), probability: 1.0 };
+        let node = Node::new(left, right, Label::new(name, nuclearity));
         let span = node.span();
         self.tree.nodes.push(node);
         Ok(span)

@@ -1,5 +1,6 @@
 //! The JSON form of a tree.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::Serialize;
@@ -31,6 +32,29 @@ pub struct JsonEdu {
 #[derive(Debug, Serialize, ToSchema)]
 #[schema(as = Node)]
 pub struct JsonNode {
+    #[serde(flatten)]
+    pub join: JsonJoin,
+    /// A finer relation, inside the class of `relation`. Null where the parser knows none there.
+    #[schema(example = "causal-cause", required)]
+    pub sense: Option<String>,
+    /// The words that mark the relation, in order. An unmarked relation has none.
+    pub signals: Vec<JsonSignal>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Signal)]
+pub struct JsonSignal {
+    /// In Unicode code points of the caller's text.
+    #[schema(example = 14)]
+    pub start: usize,
+    /// Exclusive.
+    #[schema(example = 21)]
+    pub end: usize,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Join)]
+pub struct JsonJoin {
     /// The first and last EDU of the left child.
     #[schema(min_items = 2, max_items = 2, example = json!([0, 0]))]
     pub left: [usize; 2],
@@ -42,7 +66,7 @@ pub struct JsonNode {
     pub probability: f32,
 }
 
-impl JsonNode {
+impl JsonJoin {
     pub fn new(
         left: &Range<usize>,
         right: &Range<usize>,
@@ -60,19 +84,27 @@ impl JsonNode {
 
 impl From<&Tree> for JsonTree {
     fn from(tree: &Tree) -> Self {
-        let (mut bytes, mut chars) = (0, 0);
-        let mut advance = |to: usize| {
-            chars += tree.text[bytes..to].chars().count();
-            bytes = to;
-            chars
-        };
+        let ranges = tree.edus.iter().chain(tree.nodes.iter().flat_map(|node| &node.signals));
+        let mut chars: BTreeMap<usize, usize> =
+            ranges.flat_map(|bytes| [(bytes.start, 0), (bytes.end, 0)]).collect();
+        let mut reached = (0, 0);
+        for (&byte, count) in &mut chars {
+            *count = reached.1 + tree.text[reached.0..byte].chars().count();
+            reached = (byte, *count);
+        }
         let edus = tree.edus.iter().map(|edu| JsonEdu {
             text: tree.text[edu.clone()].to_owned(),
-            start: advance(edu.start),
-            end: advance(edu.end),
+            start: chars[&edu.start],
+            end: chars[&edu.end],
         });
-        let nodes = tree.nodes.iter().map(|node| {
-            JsonNode::new(&node.left, &node.right, node.label.to_string(), node.probability)
+        let signal = |bytes: &Range<usize>| JsonSignal {
+            start: chars[&bytes.start],
+            end: chars[&bytes.end],
+        };
+        let nodes = tree.nodes.iter().map(|node| JsonNode {
+            join: JsonJoin::new(&node.left, &node.right, node.label.to_string(), node.probability),
+            sense: node.sense.clone(),
+            signals: node.signals.iter().map(signal).collect(),
         });
         Self { edus: edus.collect(), nodes: nodes.collect() }
     }

@@ -1,20 +1,24 @@
 //! Trees into the field's formats, JSON and pictures.
 
 mod brackets;
+mod conllu;
 mod json;
 mod outline;
 mod rs3;
 mod rsd;
 mod svg;
+mod tsv;
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-pub use json::{JsonEdu, JsonNode, JsonTree};
+pub use json::{JsonEdu, JsonJoin, JsonNode, JsonSignal, JsonTree};
 pub use outline::outline;
 
-use super::{Node, Nuclearity, Tree, layout};
+use super::{Node, Nuclearity, Tree};
+use crate::text::layout;
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum, utoipa::ToSchema,
@@ -34,6 +38,20 @@ pub enum Format {
     Dmrst,
     /// An RST diagram
     Svg,
+    /// A row for each node, with both its texts
+    Tsv,
+    /// CoNLL-U with GUM's Discourse= marks
+    Conllu,
+}
+
+/// What names a relation, in a format that has room for only one name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Labels {
+    /// Such as Contrast
+    Class,
+    /// Such as adversative-concession, or the class where a node has no sense
+    Sense,
 }
 
 /// A tree inside a JSON answer: its JSON form, or a string in another format.
@@ -45,22 +63,35 @@ pub enum Written {
 }
 
 impl Format {
-    pub fn embed(self, tree: &Tree) -> Written {
+    pub fn embed(self, tree: &Tree, labels: Option<Labels>) -> Written {
         if self == Self::Json {
             Written::Json(tree.into())
         } else {
-            Written::Other(self.write(tree))
+            Written::Other(self.write_with(tree, labels))
         }
     }
 
+    /// With the format's usual labels: senses in CoNLL-U, as in GUM, and classes elsewhere.
     pub fn write(self, tree: &Tree) -> String {
+        self.write_with(tree, None)
+    }
+
+    pub fn write_with(self, tree: &Tree, labels: Option<Labels>) -> String {
+        let mut named = Cow::Borrowed(tree);
+        if labels.map_or(self == Self::Conllu, |labels| labels == Labels::Sense) {
+            for Node { label, sense, .. } in &mut named.to_mut().nodes {
+                label.class = sense.take().unwrap_or(std::mem::take(&mut label.class));
+            }
+        }
         match self {
             Self::Json => serde_json::to_string(&JsonTree::from(tree)).expect("plain data") + "\n",
-            Self::Rs3 => rs3::write(tree),
-            Self::Dis => brackets::dis(tree),
-            Self::Rsd => rsd::write(tree),
-            Self::Dmrst => brackets::dmrst(tree),
-            Self::Svg => svg::write(tree),
+            Self::Tsv => tsv::write(tree),
+            Self::Rs3 => rs3::write(&named),
+            Self::Dis => brackets::dis(&named),
+            Self::Rsd => rsd::write(&named),
+            Self::Dmrst => brackets::dmrst(&named),
+            Self::Svg => svg::write(&named),
+            Self::Conllu => conllu::write(&named),
         }
     }
 }
@@ -136,6 +167,12 @@ impl Unit<'_> {
 fn one_line(edu: &str) -> String {
     layout::unwrapped(edu)
         .replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
+}
+
+/// The words that mark a node's relation, on one line.
+fn signal_words(tree: &Tree, node: &Node) -> String {
+    let each = node.signals.iter().map(|signal| one_line(&tree.text[signal.clone()]));
+    each.collect::<Vec<_>>().join(" … ")
 }
 
 fn escape(text: &str) -> String {

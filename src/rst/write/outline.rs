@@ -1,6 +1,6 @@
 //! A tree drawn for a terminal.
 
-use super::{one_line, units};
+use super::{one_line, signal_words, units};
 use crate::rst::Tree;
 
 /// Only a line's innermost branches are drawn.
@@ -23,7 +23,17 @@ pub fn outline(tree: &Tree) -> String {
             continuing.push(is_left);
         }
         out += &match unit.node {
-            Some(node) => format!("{} {:.2}\n", node.label, node.probability),
+            Some(node) => {
+                let sense = node.sense.as_ref().map_or(String::new(), |sense| format!(" {sense}"));
+                let signals =
+                    (!node.signals.is_empty()).then(|| format!(" “{}”", signal_words(tree, node)));
+                format!(
+                    "{} {:.2}{sense}{}\n",
+                    node.label,
+                    node.probability,
+                    signals.unwrap_or_default()
+                )
+            }
             None => format!("[{}] {}\n", unit.span.end, one_line(tree.edu(unit.span.start))),
         };
     }

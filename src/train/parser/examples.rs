@@ -1,6 +1,6 @@
-//! What each training step sees: whole documents, or pairs cut from them.
+//! What each training step sees: whole documents, pairs cut from them, or unlabelled passages.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::Path;
 
@@ -8,11 +8,14 @@ use anyhow::{Context, Result, ensure};
 use rand::distr::weighted::WeightedIndex;
 use rand::prelude::*;
 
-use crate::corpus::{Document, Recipe, Split, align};
-use crate::models::dmrst::{Pair, Parser, Tokens};
+use crate::corpus::{Document, Recipe, Settings, Split, align};
+use crate::models::dmrst::{Pair, Parser, Sense, Tokens};
 use crate::rst::read::UNATTACHED;
 use crate::rst::{Label, Node, Tree};
 use crate::train::generator;
+
+/// Roughly, in most languages. Passages are not tokenised until they are read.
+const BYTES_PER_TOKEN: usize = 4;
 
 /// The training split of every corpus of a recipe.
 pub struct Treebanks(Vec<Vec<Document>>);
@@ -40,6 +43,25 @@ impl Treebanks {
         );
         Ok(counts.into_keys().cloned().collect())
     }
+
+    pub fn have_signals(&self) -> bool {
+        self.0.iter().flatten().any(|document| document.has_signals)
+    }
+
+    /// The senses that occur under any of `labels`.
+    pub fn senses(&self, labels: &[Label]) -> Vec<Sense> {
+        let mut seen: BTreeMap<&String, BTreeSet<Label>> = BTreeMap::new();
+        for node in self.0.iter().flatten().flat_map(|document| &document.tree.nodes) {
+            if let Some(sense) = node.sense.as_ref().filter(|_| labels.contains(&node.label)) {
+                seen.entry(sense).or_default().insert(node.label.clone());
+            }
+        }
+        let sense = |(name, labels): (&String, _)| Sense {
+            name: name.clone(),
+            labels: Vec::from_iter(labels),
+        };
+        seen.into_iter().map(sense).collect()
+    }
 }
 
 pub struct Example {
@@ -48,6 +70,20 @@ pub struct Example {
     pub tokens: Tokens,
     /// The first token of each EDU.
     pub firsts: Vec<usize>,
+    /// Whether a node without signals is known to have none.
+    pub has_signals: bool,
+}
+
+/// Unlabelled text.
+pub struct Passage {
+    pub corpus: usize,
+    pub text: String,
+}
+
+/// What one step reads, by place in [`Examples`].
+pub enum Lesson {
+    Documents(Vec<usize>),
+    Passages(Vec<usize>),
 }
 
 impl Example {
@@ -60,6 +96,7 @@ pub struct PairExample {
     pub corpus: usize,
     pub pair: Pair,
     pub label: usize,
+    pub sense: Option<String>,
     /// The first token of each gold EDU inside it.
     pub firsts: Vec<usize>,
 }
@@ -67,9 +104,10 @@ pub struct PairExample {
 pub struct Examples<'a> {
     recipe: &'a Recipe,
     pub documents: Vec<Example>,
+    pub passages: Vec<Passage>,
     pub label_ids: HashMap<Label, usize>,
-    /// For each corpus, what to add to each label's logit: very little for a masked one.
-    pub label_masks: Vec<Vec<f32>>,
+    /// For each corpus, whether each label can be chosen.
+    pub label_masks: Vec<Vec<bool>>,
     /// A document and one of its nodes.
     pairs: Vec<(usize, usize)>,
     pair_odds: Option<WeightedIndex<f64>>,
@@ -77,25 +115,33 @@ pub struct Examples<'a> {
 }
 
 impl<'a> Examples<'a> {
-    pub fn new(recipe: &'a Recipe, treebanks: Treebanks, parser: &Parser) -> Result<Self> {
+    pub fn new(
+        recipe: &'a Recipe,
+        treebanks: Treebanks,
+        data: &Path,
+        parser: &Parser,
+    ) -> Result<Self> {
+        let mut passages = Vec::new();
         let label_ids: HashMap<Label, usize> =
             parser.config.labels.iter().cloned().zip(0..).collect();
         let (mut reader, mut word_counts) = (parser.reader(), HashMap::new());
         let (mut documents, mut label_masks, mut pairs, mut odds) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (corpus, (settings, treebank)) in recipe.corpora.iter().zip(treebanks.0).enumerate() {
-            let mut mask = vec![if settings.mask_labels { -1e4 } else { 0.0 }; label_ids.len()];
+            passages
+                .extend(settings.passages(data)?.into_iter().map(|text| Passage { corpus, text }));
+            let mut mask = vec![!settings.mask_labels; label_ids.len()];
             let (mut pair_labels, mut counts) = (Vec::new(), vec![0.0_f64; label_ids.len()]);
-            for Document { name, tree, .. } in treebank {
+            for Document { name, tree, has_signals, .. } in treebank {
                 let (tokens, firsts) = align(&mut reader, &tree)
                     .with_context(|| format!("in {name} of {}", settings.name))?;
                 for word in tree.text.split(|c: char| !c.is_alphabetic()) {
                     *word_counts.entry(word.to_owned()).or_default() += 1;
                 }
-                let example = Example { corpus, tree, tokens, firsts };
+                let example = Example { corpus, tree, tokens, firsts, has_signals };
                 for (index, node) in example.tree.nodes.iter().enumerate() {
                     let Some(&label) = label_ids.get(&node.label) else { continue };
-                    mask[label] = 0.0;
+                    mask[label] = true;
                     if example.token_span(node.span()).len() <= recipe.pairs.max_tokens {
                         pairs.push((documents.len(), index));
                         pair_labels.push(label);
@@ -113,30 +159,49 @@ impl<'a> Examples<'a> {
             label_masks.push(mask);
         }
         let pair_odds = WeightedIndex::new(odds).ok().filter(|_| recipe.pairs.per_step > 0);
-        Ok(Self { recipe, documents, label_ids, label_masks, pairs, pair_odds, word_counts })
+        Ok(Self {
+            recipe,
+            documents,
+            passages,
+            label_ids,
+            label_masks,
+            pairs,
+            pair_odds,
+            word_counts,
+        })
     }
 
-    /// The documents of each step of an epoch. A corpus read in part is walked through in one fixed
-    /// order, so that no document comes twice before all have come once.
-    pub fn epoch(&self, epoch: usize) -> Vec<Vec<usize>> {
-        let seed = self.recipe.training.seed;
-        let mut steps: Vec<Vec<usize>> = Vec::new();
+    /// The steps of an epoch. A corpus read in part is walked through in one fixed order, so that
+    /// no document comes twice before all have come once.
+    pub fn epoch(&self, epoch: usize) -> Vec<Lesson> {
+        let Settings { seed, step_tokens, .. } = self.recipe.training;
+        let mut lessons = Vec::new();
         for (corpus, settings) in self.recipe.corpora.iter().enumerate() {
-            let mut own: Vec<usize> = (0..self.documents.len())
-                .filter(|&index| self.documents[index].corpus == corpus)
-                .collect();
+            let (lesson, all): (fn(_) -> _, Vec<_>) = match settings.text {
+                Some(_) => (
+                    Lesson::Passages,
+                    self.passages
+                        .iter()
+                        .map(|own| (own.corpus, own.text.len() / BYTES_PER_TOKEN))
+                        .collect(),
+                ),
+                None => (
+                    Lesson::Documents,
+                    self.documents.iter().map(|own| (own.corpus, own.tokens.len())).collect(),
+                ),
+            };
+            let mut own: Vec<usize> =
+                (0..all.len()).filter(|&index| all[index].0 == corpus).collect();
             own.shuffle(&mut generator(seed, "corpus", corpus));
             let reached = |epoch: usize| {
                 (epoch as f64 * settings.documents * own.len() as f64).ceil() as usize
             };
-            let mut tokens = usize::MAX;
+            let mut steps: Vec<Vec<usize>> = Vec::new();
+            let mut tokens = 0;
             for index in (reached(epoch)..reached(epoch + 1)).map(|at| own[at % own.len()]) {
-                let length = self.documents[index].tokens.len();
+                let length = all[index].1;
                 match steps.last_mut() {
-                    Some(step)
-                        if tokens < self.recipe.training.step_tokens
-                            && length < self.recipe.training.step_tokens =>
-                    {
+                    Some(step) if tokens < step_tokens && length < step_tokens => {
                         step.push(index);
                         tokens += length;
                     }
@@ -146,9 +211,10 @@ impl<'a> Examples<'a> {
                     }
                 }
             }
+            lessons.extend(steps.into_iter().map(lesson));
         }
-        steps.shuffle(&mut generator(seed, "epoch", epoch));
-        steps
+        lessons.shuffle(&mut generator(seed, "epoch", epoch));
+        lessons
     }
 
     pub fn has_pairs(&self) -> bool {
@@ -177,7 +243,13 @@ impl<'a> Examples<'a> {
             }
             let pair =
                 Pair { tokens, split, incremental: random.random_bool(settings.incremental) };
-            Ok(PairExample { corpus: *corpus, pair, label: self.label_ids[&node.label], firsts })
+            Ok(PairExample {
+                corpus: *corpus,
+                pair,
+                label: self.label_ids[&node.label],
+                sense: node.sense.clone(),
+                firsts,
+            })
         };
         (0..settings.per_step).map(&mut draw).collect()
     }

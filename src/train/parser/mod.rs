@@ -1,11 +1,12 @@
 //! Training a discourse parser's adapters and heads.
 
+mod choices;
 mod examples;
 mod loss;
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use candle_core::Tensor;
 use rand_chacha::ChaCha8Rng;
 
@@ -13,10 +14,11 @@ use super::parameters::Parameters;
 use super::{Course, Run, Terms, frozen};
 use crate::corpus::{Document, Recipe, Split};
 use crate::eval::parser::Scores;
-use crate::models::dmrst::{Config, Parser, Stored};
+use crate::models::dmrst::{Calibration, Config, Parser, Stored};
 use crate::models::{Description, write_atomically};
 use crate::ops::Backend;
-use examples::{Examples, Treebanks};
+use choices::Chooser;
+use examples::{Examples, Lesson, Treebanks};
 use loss::Losses;
 
 pub struct Start<'a> {
@@ -24,13 +26,17 @@ pub struct Start<'a> {
     pub parsers: &'a [String],
     /// Measure and write that mean, without training it.
     pub only_average: bool,
+    /// The parser that labels the recipe's unlabelled text.
+    pub teacher: Option<&'a str>,
 }
 
 struct ParserCourse<'a> {
     recipe: &'a Recipe,
     parser: Parser,
+    teacher: Option<Parser>,
     examples: Examples<'a>,
-    dev: Vec<Vec<Document>>,
+    /// The name and dev set of each treebank.
+    dev: Vec<(&'a str, Vec<Document>)>,
 }
 
 pub fn train(
@@ -42,33 +48,41 @@ pub fn train(
 ) -> Result<()> {
     let settings = &recipe.training;
     run.check_output()?;
+    let has_text = recipe.corpora.iter().any(|corpus| corpus.text.is_some());
+    ensure!(
+        has_text || start.teacher.is_none(),
+        "--teacher needs a recipe with a [[corpus]] of `text`"
+    );
+    ensure!(
+        !has_text || start.only_average || start.teacher.is_some(),
+        "a [[corpus]] of `text` needs a --teacher"
+    );
     let treebanks = Treebanks::read(recipe, data)?;
-    let dev = recipe.corpora.iter().map(|corpus| recipe.documents(corpus, data, Split::Dev));
-    let dev: Vec<Vec<Document>> = dev.collect::<Result<_>>()?;
+    let dev = recipe.corpora.iter().filter(|corpus| corpus.text.is_none());
+    let dev = dev.map(|corpus| Ok((&corpus.name[..], recipe.documents(corpus, data, Split::Dev)?)));
+    let dev = dev.collect::<Result<_>>()?;
     let starts: Vec<Stored> =
-        start.parsers.iter().map(|spec| Stored::open(spec)).collect::<Result<_>>()?;
+        start.parsers.iter().map(|spec| own_parser(spec)).collect::<Result<_>>()?;
+    let teacher = start.teacher.map(own_parser).transpose()?;
+    let config = describe(recipe, &treebanks, &starts, teacher.as_ref())?;
+
+    let starts = starts.into_iter().map(|stored| stored.weights).collect();
+    let parameters = Parameters::new(settings, starts);
+    let weights = parameters.weights(backend.device());
+    let mut parser = Parser::new(backend, Stored { config, weights, backbone: None })?;
+    let teacher = teacher.map(|stored| Parser::new(backend, stored)).transpose()?;
+    let vocabulary = |parser: &Parser| parser.tokenizer().get_vocab(true);
     ensure!(
-        starts.iter().all(|stored| stored.backbone.is_none()),
-        "--start needs a parser from `rhetor train`"
+        teacher.as_ref().is_none_or(|teacher| vocabulary(teacher) == vocabulary(&parser)),
+        "the teacher's encoder has another vocabulary"
     );
-    let labels = match starts.first() {
-        Some(stored) => stored.config.labels.clone(),
-        None => treebanks.labels(settings.min_label_count)?,
-    };
-    ensure!(
-        starts.iter().all(|stored| stored.config.labels == labels),
-        "the parsers of --start have different labels"
-    );
-    let parameters =
-        Parameters::new(settings.seed, starts.into_iter().map(|stored| stored.weights).collect());
-    let config = Config::new(recipe.architecture.clone(), labels);
-    let mut parser = Parser::new(
-        backend,
-        Stored { config, weights: parameters.weights(backend.device()), backbone: None },
-    )?;
-    let examples = Examples::new(recipe, treebanks, &parser)?;
-    parser.config.incremental = examples.has_pairs() && recipe.pairs.incremental > 0.0;
-    let course = ParserCourse { recipe, parser, examples, dev };
+    let examples = Examples::new(recipe, treebanks, data, &parser)?;
+    // Training a few heads leaves what the start knew of pairs as it was.
+    if examples.has_pairs() || settings.only.is_empty() {
+        parser.config.incremental = examples.has_pairs() && recipe.pairs.incremental > 0.0;
+        parser.config.label_f1.clear();
+    }
+    let course = ParserCourse { recipe, parser, teacher, examples, dev };
     if start.only_average {
         return write_atomically(run.output, &course.publish(parameters.averaged()?, true)?);
     }
@@ -79,48 +93,115 @@ pub fn train(
     })
 }
 
+fn own_parser(spec: &str) -> Result<Stored> {
+    let stored = Some(Stored::open(spec)?).filter(|stored| stored.backbone.is_none());
+    stored.with_context(|| format!("{spec} is not a parser from `rhetor train`"))
+}
+
+/// Labels and senses come from the parsers that the run builds on, and failing those from the treebanks.
+fn describe(
+    recipe: &Recipe,
+    treebanks: &Treebanks,
+    starts: &[Stored],
+    teacher: Option<&Stored>,
+) -> Result<Config> {
+    let sources = || starts.iter().chain(teacher).map(|stored| &stored.config);
+    let mut config = match (starts.first(), teacher) {
+        (Some(start), _) => start.config.clone(),
+        (None, Some(teacher)) => {
+            Config::new(recipe.architecture.clone(), teacher.config.labels.clone())
+        }
+        (None, None) => Config::new(
+            recipe.architecture.clone(),
+            treebanks.labels(recipe.training.min_label_count)?,
+        ),
+    };
+    // Adapters fit only the layers that they were trained on.
+    let start = std::mem::replace(&mut config.architecture, recipe.architecture.clone());
+    config.architecture.frozen_layers = start.frozen_layers;
+    config.architecture.dropped_layers = start.dropped_layers;
+    if recipe.architecture.encoder == Recipe::load(None)?.architecture.encoder {
+        config.architecture.encoder = start.encoder;
+    }
+    let known = sources().map(|source| &source.senses).find(|senses| !senses.is_empty());
+    config.senses = known.cloned().unwrap_or_else(|| treebanks.senses(&config.labels));
+    config.signals = treebanks.have_signals() || sources().any(|source| source.signals);
+    let agrees = |source: &Config| {
+        source.labels == config.labels
+            && (source.senses.is_empty() || source.senses == config.senses)
+    };
+    ensure!(
+        sources().all(agrees),
+        "the parsers of --start and --teacher have different labels or senses"
+    );
+    Ok(config)
+}
+
 impl Course for ParserCourse<'_> {
-    /// Documents, by their place among the examples.
-    type Step = Vec<usize>;
+    /// And whether pairs follow it.
+    type Step = (Lesson, bool);
     const UNIT: &'static str = "tokens";
 
-    fn epoch(&self, epoch: usize) -> Vec<Vec<usize>> {
-        self.examples.epoch(epoch)
+    fn epoch(&self, epoch: usize) -> Vec<Self::Step> {
+        let with_pairs =
+            (0..).map(|step: usize| step.is_multiple_of(self.recipe.pairs.skip_steps + 1));
+        self.examples.epoch(epoch).into_iter().zip(with_pairs).collect()
     }
 
     fn teach(
         &self,
-        step: &Vec<usize>,
+        (lesson, with_pairs): &Self::Step,
         random: ChaCha8Rng,
         descend: &mut dyn FnMut(Terms) -> Result<()>,
     ) -> Result<usize> {
-        let Self { recipe, parser, examples, .. } = self;
-        let mut losses = Losses { parser, recipe, examples, random };
-        let documents: Vec<_> = step.iter().map(|&index| &examples.documents[index]).collect();
-        descend(losses.documents(&documents)?)?;
-        let pairs = examples.draw_pairs(parser, &mut losses.random)?;
-        if !pairs.is_empty() {
+        let Self { recipe, parser, teacher, examples, .. } = self;
+        let mut losses = Losses { chooser: Chooser { parser, recipe, examples }, random };
+        let (terms, mut tokens) = match lesson {
+            Lesson::Documents(places) => {
+                let documents: Vec<_> = places.iter().map(|&at| &examples.documents[at]).collect();
+                (losses.documents(&documents)?, documents.iter().map(|own| own.tokens.len()).sum())
+            }
+            Lesson::Passages(places) => {
+                let passages: Vec<_> = places.iter().map(|&at| &examples.passages[at]).collect();
+                losses.passages(teacher.as_ref().context("text needs a teacher")?, &passages)?
+            }
+        };
+        descend(terms)?;
+        if *with_pairs && examples.has_pairs() {
+            let pairs = examples.draw_pairs(parser, &mut losses.random)?;
             descend(losses.pairs(&pairs)?)?;
+            tokens += pairs.iter().map(|pair| pair.pair.tokens.len()).sum::<usize>();
         }
-        let tokens = documents.iter().map(|document| document.tokens.len());
-        Ok(tokens.chain(pairs.iter().map(|pair| pair.pair.tokens.len())).sum())
+        Ok(tokens)
     }
 
-    /// The last time, it also measures each label on every dev set.
+    /// Calibrates on the first dev set. The last time, it also measures each label on every one.
     fn publish(&self, averaged: Vec<(String, Tensor)>, last: bool) -> Result<Vec<u8>> {
-        let (backend, config) = (self.parser.backend(), &self.parser.config);
+        let backend = self.parser.backend();
+        let mut config = self.parser.config.clone();
+        let Some((name, documents)) = self.dev.first() else {
+            return config.serialize_with(averaged);
+        };
         let weights = frozen(&averaged, backend);
-        let mut parser =
+        let parser =
             Parser::new(backend, Stored { config: config.clone(), weights, backbone: None })?;
-        let mut scores = Scores::measure(&parser, &self.dev[0], false)?;
-        tracing::info!("{} dev: {scores}", self.recipe.corpora[0].name);
-        for documents in self.dev[1..].iter().filter(|_| last) {
-            scores.add_pairs(&parser, documents, false)?;
+        let mut scores = Scores::default();
+        scores.add_trees(&parser, documents, false)?;
+        config.calibration = Calibration::fit(&scores.outcomes);
+        // That figure is for the probabilities that the fit has just replaced.
+        scores.reliability = Default::default();
+        tracing::info!("{name} dev: {scores}");
+        if last && config.label_f1.is_empty() {
+            for (_, documents) in &self.dev {
+                let count = (documents.len() as f64 * self.recipe.pairs.measured).ceil() as usize;
+                let spread = (0..count).map(|at| &documents[at * documents.len() / count]);
+                scores.add_pairs(&parser, spread, false)?;
+            }
+            let known = scores.pairs.into_iter().filter(|(label, _)| config.labels.contains(label));
+            config.label_f1 = known
+                .filter_map(|(label, counts)| Some((label, (counts.f1()? * 10.0).round() / 10.0)))
+                .collect();
         }
-        let known = scores.pairs.into_iter().filter(|(label, _)| config.labels.contains(label));
-        parser.config.label_f1 = known
-            .filter_map(|(label, counts)| Some((label, (counts.f1()? * 10.0).round() / 10.0)))
-            .collect();
-        parser.config.serialize_with(averaged)
+        config.serialize_with(averaged)
     }
 }

@@ -9,8 +9,8 @@ use super::Recipe;
 use crate::models::dmrst::{pick, tile, without_pause};
 use crate::models::syntax::Syntax;
 use crate::punct::Sentence;
+use crate::train::Terms;
 use crate::train::noise::{dropout, hide_some};
-use crate::train::{Terms, binary_cross_entropy};
 
 /// Each passage is sentences that are read together.
 pub fn terms(
@@ -88,4 +88,10 @@ pub fn terms(
         ));
     }
     Ok(terms)
+}
+
+/// `odds` is a column of log-odds, and `targets` are ones and zeros.
+fn binary_cross_entropy(odds: &Tensor, targets: Vec<u32>) -> Result<Tensor> {
+    let logits = Tensor::cat(&[&odds.zeros_like()?, odds], 1)?;
+    Ok(candle_nn::loss::cross_entropy(&logits, &Tensor::new(targets, odds.device())?)?)
 }

@@ -62,7 +62,7 @@ pub fn train(run: &Run, recipe: &Recipe, data: &Path, backend: &Backend) -> Resu
         )),
         fingerprint: 0,
     };
-    let parameters = Parameters::new(recipe.training.seed, Vec::new());
+    let parameters = Parameters::new(&recipe.training, Vec::new());
     let identity = serde_json::to_string(&(recipe, &config, words().count()))?;
     let syntax = Syntax::new(backend, config, parameters.weights(backend.device()), None)?;
     let course = SyntaxCourse { recipe, syntax, train: &train, dev };

@@ -1,0 +1,114 @@
+//! From EDU vectors to the shape of each text's tree, by splitting spans from the top down.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use anyhow::Result;
+use candle_core::Tensor;
+
+use super::{EduVectors, Parser, argmax, pick, tile};
+use crate::text::Break;
+
+/// A node without its label. Its EDUs are counted through the whole batch.
+pub(super) struct Split {
+    pub left: Range<usize>,
+    pub right: Range<usize>,
+    /// The decoder's probability of its parent's split, which made its span, and of its own.
+    pub probabilities: [f32; 2],
+}
+
+pub(super) struct Splitting<'a> {
+    parser: &'a Parser,
+    vectors: &'a Tensor,
+    keys: Tensor,
+    /// The break before each EDU.
+    breaks: &'a [Option<Break>],
+    /// The unfinished texts' spans that are still to be split, the next one last, each with the
+    /// probability of the split that made it.
+    stacks: Vec<Vec<(Range<usize>, f32)>>,
+    /// A row for each of `stacks`.
+    states: Tensor,
+    splits: Vec<Split>,
+}
+
+impl<'a> Splitting<'a> {
+    /// `texts` tile the EDUs.
+    pub fn new(
+        parser: &'a Parser,
+        encoded: &'a EduVectors,
+        texts: &[Range<usize>],
+        breaks: &'a [Option<Break>],
+    ) -> Result<Self> {
+        let stack =
+            |text: &Range<usize>| Vec::from_iter((text.len() > 1).then(|| (text.clone(), 1.0)));
+        let mut splitting = Self {
+            parser,
+            vectors: &encoded.vectors,
+            keys: parser.heads.keys(&encoded.vectors)?,
+            breaks,
+            stacks: texts.iter().map(stack).collect(),
+            states: encoded.initial.clone(),
+            splits: Vec::new(),
+        };
+        splitting.drop_finished()?;
+        Ok(splitting)
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.stacks.is_empty()
+    }
+
+    /// Splits the next span of every unfinished text.
+    pub fn step(&mut self) -> Result<()> {
+        let Parser { heads, backend, .. } = self.parser;
+        let (spans, parents): (Vec<_>, Vec<_>) =
+            self.stacks.iter_mut().filter_map(Vec::pop).unzip();
+        self.states =
+            heads.decode(self.vectors, &self.states, &spans, &tile(spans.iter().map(|_| 1)))?;
+        // Any EDU but a span's last may end its left child.
+        let ends: Vec<_> = spans.iter().map(|span| span.start..span.end - 1).collect();
+        let mut scores = backend.span_dots(&heads.queries(&self.states)?, &self.keys, &ends)?;
+        for (text, (span, own)) in
+            spans.into_iter().zip(tile(ends.iter().map(Range::len))).enumerate()
+        {
+            let (cut, probability) = self.choose(&span, &mut scores[own]);
+            let children =
+                [cut..span.end, span.start..cut].into_iter().filter(|child| child.len() > 1);
+            self.stacks[text].extend(children.map(|child| (child, probability)));
+            let probabilities = [parents[text], probability];
+            self.splits.push(Split { left: span.start..cut, right: cut..span.end, probabilities });
+        }
+        self.drop_finished()
+    }
+
+    /// Text by text, root first and depth first.
+    pub fn finish(mut self) -> Vec<Split> {
+        self.splits.sort_by_key(|split| (split.left.start, Reverse(split.right.end)));
+        self.splits
+    }
+
+    /// The first EDU of the right child, and its probability among those that the breaks allow.
+    fn choose(&self, span: &Range<usize>, scores: &mut [f32]) -> (usize, f32) {
+        let breaks = &self.breaks[span.start + 1..span.end];
+        let depths = breaks.iter().map(|own| own.map_or(usize::MAX, |own| own.depth));
+        let shallowest = depths.clone().min();
+        for (score, _) in
+            scores.iter_mut().zip(depths).filter(|(_, depth)| Some(*depth) != shallowest)
+        {
+            *score = f32::NEG_INFINITY;
+        }
+        let best = argmax(scores);
+        let total: f32 = scores.iter().map(|score| (score - scores[best]).exp()).sum();
+        (span.start + 1 + best, total.recip())
+    }
+
+    fn drop_finished(&mut self) -> Result<()> {
+        let live: Vec<usize> =
+            (0..self.stacks.len()).filter(|&index| !self.stacks[index].is_empty()).collect();
+        if !live.is_empty() && live.len() < self.stacks.len() {
+            self.states = pick(&self.states, live)?;
+        }
+        self.stacks.retain(|stack| !stack.is_empty());
+        Ok(())
+    }
+}

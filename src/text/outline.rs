@@ -1,0 +1,38 @@
+//! What a text's markup settles about its tree, before any model reads it.
+
+use std::ops::Range;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outline {
+    /// In order. An EDU starts at each.
+    pub breaks: Vec<Break>,
+    /// Runs of bytes that no EDU starts inside, in order and apart.
+    pub whole: Vec<Range<usize>>,
+}
+
+/// A span splits only at the shallowest of its breaks, so what lies between two is a subtree.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Break {
+    pub byte: usize,
+    pub depth: usize,
+    pub role: Role,
+}
+
+/// What a break says of the relation across it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Free,
+    /// The left side is the heading of the right.
+    Heading,
+    /// Both sides are sections, and so nuclei.
+    Sections,
+    /// Both sides are items or rows, and so nuclei on one topic.
+    Items,
+}
+
+impl Outline {
+    pub fn forbids_start(&self, byte: usize) -> bool {
+        let next = self.whole.partition_point(|run| run.end <= byte);
+        self.whole.get(next).is_some_and(|run| run.start < byte)
+    }
+}
