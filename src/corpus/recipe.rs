@@ -182,6 +182,11 @@ pub fn check_shares(shares: &[(&str, f64)]) -> Result<()> {
 }
 
 impl Settings {
+    /// Whether the weights of this name are trained.
+    pub fn trains(&self, name: &str) -> bool {
+        self.only.is_empty() || self.only.iter().any(|start| name.starts_with(start))
+    }
+
     pub fn check(&self) -> Result<()> {
         ensure!(self.epochs > 0, "epochs must be 1 or more");
         for (name, share) in [("dropout", self.dropout), ("averaging", self.averaging.into())] {
@@ -200,6 +205,12 @@ impl Recipe {
         overlaid(include_str!("../../config/parser.toml"), path, |recipe: &Self| {
             ensure!(!recipe.corpora.is_empty(), "it needs at least one [[corpus]]");
             ensure!(recipe.architecture.label_size > 0, "label_size must be 1 or more");
+            let Architecture { adapter_rank, frozen_layers, dropped_layers, .. } =
+                recipe.architecture;
+            ensure!(
+                adapter_rank > 0 || frozen_layers + dropped_layers == 0,
+                "frozen_layers and dropped_layers need an adapter_rank of 1 or more"
+            );
             let PairSettings { cut, incremental, comma, measured, .. } = recipe.pairs;
             check_shares(&[
                 ("cut", cut),

@@ -10,6 +10,9 @@ use super::{Break, Outline, Role, offset};
 
 /// The prose keeps about this much of a block of code, which is enough to tell what it is.
 const CODE_BYTES: usize = 120;
+/// What opens the parts of HTML that are not shown, and what closes them.
+const HTML_CLOSERS: [(&str, &str); 4] =
+    [("<!--", "-->"), ("<style", "</style>"), ("<script", "</script>"), ("<", ">")];
 const PARAGRAPH: &str = "\n\n";
 
 #[derive(Default)]
@@ -22,8 +25,8 @@ pub struct Prose {
 
 /// A word, or as much of one as no markup interrupts.
 struct Piece {
-    /// Its first byte in the prose.
-    start: usize,
+    /// In the prose.
+    bytes: Range<usize>,
     /// Its first byte in the source, if it is spelt alike there. Code never counts as such.
     source: Option<usize>,
     /// Where the markup that opens before it starts.
@@ -33,40 +36,57 @@ struct Piece {
 impl Prose {
     pub fn read(source: &str) -> Self {
         let body = source.trim_start_matches('\u{feff}');
-        let mut options = Options::ENABLE_TABLES
+        let options = Options::ENABLE_TABLES
             | Options::ENABLE_FOOTNOTES
             | Options::ENABLE_STRIKETHROUGH
             | Options::ENABLE_TASKLISTS
             | Options::ENABLE_HEADING_ATTRIBUTES
             | Options::ENABLE_GFM;
-        // Otherwise the text between any two rules would count as front matter.
-        options.set(Options::ENABLE_YAML_STYLE_METADATA_BLOCKS, body.starts_with("---"));
-        options.set(Options::ENABLE_PLUSES_DELIMITED_METADATA_BLOCKS, body.starts_with("+++"));
+        // The parser would otherwise take the text between any two rules for front matter.
+        let (front, rest) = body.split_at(front_matter(body).unwrap_or(0));
+        let metadata = Options::ENABLE_YAML_STYLE_METADATA_BLOCKS
+            | Options::ENABLE_PLUSES_DELIMITED_METADATA_BLOCKS;
         let mut reader = Reader { source, ..Reader::default() };
-        let skipped = source.len() - body.len();
-        for (event, bytes) in Parser::new_ext(body, options).into_offset_iter() {
-            reader.take(event, bytes.start + skipped..bytes.end + skipped);
+        for (part, options) in [(front, metadata), (rest, options)] {
+            let start = offset(source, part);
+            for (event, bytes) in Parser::new_ext(part, options).into_offset_iter() {
+                reader.take(event, start + bytes.start..start + bytes.end);
+            }
         }
         reader.prose
     }
 
     fn piece(&self, byte: usize) -> &Piece {
-        &self.pieces[self.pieces.partition_point(|piece| piece.start <= byte) - 1]
+        &self.pieces[self.pieces.partition_point(|piece| piece.bytes.start <= byte) - 1]
     }
 
     /// Where an EDU that starts at this byte of the prose starts in the source.
     pub fn opening(&self, byte: usize) -> usize {
-        match *self.piece(byte) {
-            Piece { start, source: Some(source), .. } if byte > start => source + byte - start,
-            Piece { opening, .. } => opening,
+        let byte = self.outline.run_around(byte).map_or(byte, |run| run.start);
+        match self.piece(byte) {
+            Piece { bytes, source: Some(source), .. } if byte > bytes.start => {
+                source + byte - bytes.start
+            }
+            Piece { opening, .. } => *opening,
         }
     }
 
-    /// The source of some words of the prose; `None` for code.
+    /// The source of some words of the prose; `None` for code, and for what parts a table's cells.
     pub fn source(&self, words: &Range<usize>) -> Option<Range<usize>> {
-        let at = |piece: &Piece, byte: usize| Some(piece.source? + byte - piece.start);
-        Some(at(self.piece(words.start), words.start)?..at(self.piece(words.end - 1), words.end)?)
+        let at = |byte: usize| {
+            let Piece { bytes, source, .. } = self.piece(byte);
+            source.filter(|_| bytes.contains(&byte)).map(|source| source + byte - bytes.start)
+        };
+        Some(at(words.start)?..at(words.end - 1)? + 1)
     }
+}
+
+/// The length of the lines that a fence at the very start encloses, with both fences.
+fn front_matter(body: &str) -> Option<usize> {
+    let mut lines = body.split_inclusive('\n');
+    let fence = lines.next().map(str::trim_end).filter(|fence| matches!(*fence, "---" | "+++"))?;
+    lines.next().filter(|line| !line.trim().is_empty())?;
+    lines.find(|line| line.trim_end() == fence).map(|line| offset(body, line) + line.len())
 }
 
 /// A block that is open, or a part of a section or table, which has no tag of its own.
@@ -92,7 +112,7 @@ struct Reader<'a> {
     reached: usize,
     /// Inside a block that is one EDU: the number of pieces before it, and whether it is code.
     whole: Option<(usize, bool)>,
-    /// What ends the HTML tag or comment in progress.
+    /// What closes the unseen HTML in progress.
     html_closer: Option<&'static str>,
 }
 
@@ -123,7 +143,7 @@ impl Reader<'_> {
                 _ = self.opening.get_or_insert(bytes.start)
             }
             Event::SoftBreak => self.widen(self.soft_gap(bytes)),
-            Event::HardBreak => self.widen(PARAGRAPH),
+            Event::HardBreak | Event::Rule => self.widen(PARAGRAPH),
             _ => {}
         }
     }
@@ -243,9 +263,14 @@ impl Reader<'_> {
         }
         // What stands before it on its line, such as a quotation's `>`, goes with it.
         let opening = self.opening.take().unwrap_or(bytes.start).max(self.reached);
+        let escape = usize::from(self.source[self.reached..opening].ends_with('\\'));
         let line =
             self.source[self.reached..opening].rfind(LINE_BREAKS).map(|at| self.reached + at);
-        pieces.push(Piece { start: text.len(), source, opening: line.unwrap_or(opening) });
+        pieces.push(Piece {
+            bytes: text.len()..text.len() + word.len(),
+            source,
+            opening: line.unwrap_or(opening - escape),
+        });
         text.push_str(word);
         self.reached = self.reached.max(bytes.end);
     }
@@ -255,15 +280,16 @@ impl Reader<'_> {
         self.prose
             .pieces
             .get(first)
-            .is_some_and(|piece| self.prose.text.len() > piece.start + CODE_BYTES)
+            .is_some_and(|piece| self.prose.text.len() > piece.bytes.start + CODE_BYTES)
     }
 
     /// Lets no EDU start inside the pieces from `first` on.
     fn keep_whole(&mut self, first: usize) {
         let Prose { text, outline, pieces } = &mut self.prose;
-        outline.whole.extend(pieces.get(first).map(|piece| piece.start..text.len()));
+        outline.whole.extend(pieces.get(first).map(|piece| piece.bytes.start..text.len()));
     }
 
+    /// What a browser would show, with a space for each tag and entity.
     fn without_tags(&mut self, mut html: &str) -> String {
         let mut visible = String::new();
         loop {
@@ -271,10 +297,17 @@ impl Reader<'_> {
                 let Some((_, rest)) = html.split_once(closer) else { return visible };
                 (html, self.html_closer) = (rest, None);
             }
-            let Some((text, tag)) = html.split_once('<') else { return visible + html };
+            let Some(at) = html.find(['<', '&']) else { return visible + html };
+            let (text, markup) = html.split_at(at);
             visible.extend([text, " "]);
-            (html, self.html_closer) =
-                (tag, Some(if tag.starts_with("!--") { "-->" } else { ">" }));
+            html = &markup[1..];
+            let is_entity = || {
+                html.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '#')
+                    .starts_with(';')
+            };
+            let closer = HTML_CLOSERS.iter().find(|(opener, _)| markup.starts_with(opener));
+            self.html_closer =
+                closer.map(|(_, closer)| *closer).or_else(|| is_entity().then_some(";"));
         }
     }
 }

@@ -31,8 +31,9 @@ pub enum Role {
 }
 
 impl Outline {
-    pub fn forbids_start(&self, byte: usize) -> bool {
+    /// The whole run that this byte lies inside, past its start.
+    pub fn run_around(&self, byte: usize) -> Option<&Range<usize>> {
         let next = self.whole.partition_point(|run| run.end <= byte);
-        self.whole.get(next).is_some_and(|run| run.start < byte)
+        self.whole.get(next).filter(|run| run.start < byte)
     }
 }

@@ -167,8 +167,11 @@ impl Run<'_> {
             1 => has_all_of(&serde_json::from_str(run)?, &serde_json::from_str(&state.run)?),
             _ => state.run == run,
         };
-        ensure!(is_same, "{name} was saved with another recipe or other data; resume with those");
-        parameters.restore(&file.weights(&Device::Cpu))?;
+        ensure!(
+            is_same,
+            "{name} was saved with another recipe, other data or other parsers; resume with those"
+        );
+        parameters.restore(&file.weights(&Device::Cpu), state.format < STATE_FORMAT)?;
         Ok(state.steps)
     }
 }

@@ -40,17 +40,15 @@ pub struct Update<'a> {
 
 #[derive(Clone)]
 pub struct Parameters {
-    seed: u64,
+    settings: Settings,
     /// Stored weights whose mean is the start, in place of random ones, where they have any.
     starts: Vec<VarBuilder<'static>>,
-    /// If there are any, only weights whose names start with one of these are trained.
-    only: Vec<String>,
     all: Arc<Mutex<BTreeMap<String, Parameter>>>,
 }
 
 impl Parameters {
     pub fn new(settings: &Settings, starts: Vec<VarBuilder<'static>>) -> Self {
-        Self { seed: settings.seed, starts, only: settings.only.clone(), all: Arc::default() }
+        Self { settings: settings.clone(), starts, all: Arc::default() }
     }
 
     fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Parameter>> {
@@ -64,7 +62,7 @@ impl Parameters {
 
     /// Once the model is built, each name in `only` must have found a weight.
     pub fn check(&self) -> Result<()> {
-        for start in &self.only {
+        for start in &self.settings.only {
             ensure!(
                 self.lock().keys().any(|name| name.starts_with(start)),
                 "`only` has {start:?}, and no weight's name starts so"
@@ -115,12 +113,10 @@ impl Parameters {
         Ok(state)
     }
 
-    /// A head that is newer than the state stays as it started.
-    pub fn restore(&self, state: &VarBuilder) -> Result<()> {
-        let mut all = self.lock();
-        for (name, own) in
-            all.iter_mut().filter(|(name, _)| state.pp(name).contains_tensor("updates"))
-        {
+    /// With `is_older`, a head that the state lacks stays as it started.
+    pub fn restore(&self, state: &VarBuilder, is_older: bool) -> Result<()> {
+        let is_stored = |name: &String| !is_older || state.pp(name).contains_tensor("updates");
+        for (name, own) in self.lock().iter_mut().filter(|(name, _)| is_stored(name)) {
             own.adam.updates = state.pp(name).get(1, "updates")?.to_vec1::<f32>()?[0] as i32;
             for (values, part) in own.adam.parts.iter_mut().zip(Adam::PARTS) {
                 *values =
@@ -161,7 +157,7 @@ impl SimpleBackend for Parameters {
             }
             Init::Const(value) => vec![value as f32; count],
             Init::Uniform { lo, up } => {
-                let mut random = generator(self.seed, name, 0);
+                let mut random = generator(self.settings.seed, name, 0);
                 (0..count).map(|_| random.random_range(lo as f32..up as f32)).collect()
             }
             _ => candle_core::bail!("{name} has no seeded start"),
@@ -171,8 +167,7 @@ impl SimpleBackend for Parameters {
             name.to_owned(),
             Parameter { variable: variable.clone(), adam: Adam::new(values) },
         );
-        let is_trained =
-            self.only.is_empty() || self.only.iter().any(|start| name.starts_with(start));
+        let is_trained = self.settings.trains(name);
         Ok(if is_trained { variable.into_inner() } else { variable.as_detached_tensor() })
     }
 

@@ -23,3 +23,8 @@ fn assert_floors(parser: &str, floors: [f64; 4]) {
 fn the_bundled_parser_keeps_its_scores() {
     assert_floors("bundled", [95.0, 70.0, 65.0, 80.0]);
 }
+
+#[test]
+fn the_open_parser_keeps_its_scores() {
+    assert_floors("open", [90.0, 55.0, 50.0, 75.0]);
+}

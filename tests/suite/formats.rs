@@ -226,8 +226,8 @@ fn a_table_has_a_row_for_each_node_and_no_formula() {
     assert_eq!(
         Format::Tsv.write(&detailed_tree()),
         "left_first\tleft_last\tright_first\tright_last\tclass\tnuclearity\tsense\tprobability\tsignals\tleft_text\tright_text\n\
-         1\t2\t3\t3\tCause\tNS\tcausal-cause\t1.000\tas\tWe left and we ran,\tas it rained.\n\
-         1\t1\t2\t2\tJoint\tNN\tjoint-list\t1.000\tand\tWe left\tand we ran,\n"
+         1\t2\t3\t3\tCause\tNS\tcausal-cause\t1.000\tas\t\"We left and we ran,\"\tas it rained.\n\
+         1\t1\t2\t2\tJoint\tNN\tjoint-list\t1.000\tand\tWe left\t\"and we ran,\"\n"
     );
     let last_cell = |edu: &str| {
         let table = Format::Tsv.write(&tree(&["a", edu], |_, _| (1, "Joint_NN".parse().unwrap())));
@@ -236,6 +236,7 @@ fn a_table_has_a_row_for_each_node_and_no_formula() {
     for (edu, cell) in [
         ("=1+1", "'=1+1"),
         ("- item", "'- item"),
+        ("a;=1", "\"a;=1\""),
         ("+1\t@x\r\n=y", "'+1 @x =y"),
         ("@SUM(A1)", "'@SUM(A1)"),
         ("\"=1\"", "\"\"\"=1\"\"\""),

@@ -79,6 +79,13 @@ fn the_parser_reads_only_what_a_reader_sees() {
     let paragraphs =
         ["title: Oil", "A bc", "One & two three", "*4 5 six", "Seven", "雪が降る", "Note"];
     assert_eq!(Prose::read(source).text, paragraphs.join("\n\n"));
+
+    let slides = "---\na: b\n---\n\n---\n## Two\n\nText\n\n---\n\n<p>&nbsp;</p>\n\n<style>p > b {}</style>\n\n- c\n  ***\n  \\(d";
+    let prose = Prose::read(slides);
+    assert_eq!(prose.text, "a: b\n\nTwo\n\nText\n\nc\n\n(d");
+    assert_eq!(slides[prose.opening(prose.text.len() - 2)..].trim(), "\\(d");
+    let row = Prose::read("|因为|雪|\n|-|-|");
+    assert_eq!((row.source(&(0..6)), row.source(&(0..8))), (Some(1..7), None));
 }
 
 const PIECES: [&str; 30] = [
@@ -131,7 +138,7 @@ fn edus_cover_any_markdown_once_and_each_has_some_prose() {
         let starts = prose
             .text
             .char_indices()
-            .filter(|(at, c)| !is_blank(*c) && !prose.outline.forbids_start(*at));
+            .filter(|(at, c)| !is_blank(*c) && prose.outline.run_around(*at).is_none());
         let openings: Vec<usize> = starts.map(|(at, _)| prose.opening(at)).collect();
         let has_text = |cut: &[usize]| {
             source.get(cut[0]..cut[1]).is_some_and(|part| part.contains(|c| !is_blank(c)))

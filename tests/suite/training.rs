@@ -252,6 +252,15 @@ fn senses_and_signals_are_learned_with_the_rest_or_added_to_a_parser() {
         !before.contains_key("Sense") && after["Sense"] > 80.0 && after["Signals"] > 90.0,
         "{after:?}"
     );
+    succeeds(&mut in_data(&[
+        "train",
+        "--average",
+        "--output=same.safetensors",
+        "--start",
+        &TINY_PARSER,
+        &recipe,
+    ]));
+    assert_eq!(scores("same.safetensors"), before);
     let load = |file: &str| {
         candle_core::safetensors::load(DATA.join(file), &candle_core::Device::Cpu).unwrap()
     };

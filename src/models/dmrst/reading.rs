@@ -81,7 +81,7 @@ impl Reading {
     /// Whether an EDU starts with this token, where the outline settles it.
     fn ruling(&self, token: usize) -> Option<bool> {
         let is_inside = self.text.tokens.starts[token]
-            .is_some_and(|byte| self.text.outline.forbids_start(byte));
+            .is_some_and(|byte| self.text.outline.run_around(byte).is_some());
         self.break_before(token).map(|_| true).or(is_inside.then_some(false))
     }
 

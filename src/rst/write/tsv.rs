@@ -42,23 +42,23 @@ pub fn write(tree: &Tree) -> String {
             text(&node.left),
             text(&node.right),
         ];
-        edus.iter().map(usize::to_string).chain(rest).collect::<Vec<_>>()
+        edus.iter().map(usize::to_string).chain(rest).collect::<Vec<_>>().join("\t") + "\n"
     });
-    let mut table = csv::WriterBuilder::new().delimiter(b'\t').from_writer(Vec::new());
-    for row in [HEADER.map(str::to_owned).into()].into_iter().chain(rows) {
-        table.write_record(row).expect("rows of one length, in memory");
-    }
-    String::from_utf8(table.into_inner().expect("in memory")).expect("text and tabs")
+    HEADER.join("\t") + "\n" + &rows.collect::<String>()
 }
 
-/// An apostrophe keeps a text from being read as a formula. One that is too long loses its middle.
+/// `text` is on one line. If it is too long, it loses its middle.
 fn cell(text: &str, longest: usize) -> String {
-    let guard =
-        if text.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) { "'" } else { "" };
-    if text.len() <= longest {
-        return [guard, text].concat();
+    let mut cell = match text.len() > longest {
+        true => {
+            let head = &text[..text.floor_char_boundary(longest / 2)];
+            [head, " […] ", &text[text.ceil_char_boundary(text.len() - longest / 2)..]].concat()
+        }
+        false => text.to_owned(),
+    };
+    if cell.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
+        cell.insert(0, '\'');
     }
-    let head = &text[..text.floor_char_boundary(longest / 2)];
-    let tail = &text[text.ceil_char_boundary(text.len() - longest / 2)..];
-    [guard, head, " […] ", tail].concat()
+    // Some spreadsheets part cells at these marks too, where a formula could then start.
+    if cell.contains(['"', ',', ';']) { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell }
 }

@@ -9,12 +9,13 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use candle_core::Tensor;
 use rand_chacha::ChaCha8Rng;
+use serde::Serialize;
 
 use super::parameters::Parameters;
 use super::{Course, Run, Terms, frozen};
 use crate::corpus::{Document, Recipe, Split};
 use crate::eval::parser::Scores;
-use crate::models::dmrst::{Calibration, Config, Parser, Stored};
+use crate::models::dmrst::{Architecture, Calibration, Config, Parser, Sense, Stored};
 use crate::models::{Description, write_atomically};
 use crate::ops::Backend;
 use choices::Chooser;
@@ -37,6 +38,16 @@ struct ParserCourse<'a> {
     examples: Examples<'a>,
     /// The name and dev set of each treebank.
     dev: Vec<(&'a str, Vec<Document>)>,
+}
+
+/// What a resumed run must share with the one that was saved.
+#[derive(Serialize)]
+struct Setup<'a> {
+    #[serde(flatten)]
+    recipe: &'a Recipe,
+    /// These depend on `--start` too.
+    built: (&'a Architecture, &'a [Sense]),
+    teacher: Option<&'a str>,
 }
 
 pub fn train(
@@ -64,13 +75,17 @@ pub fn train(
     let starts: Vec<Stored> =
         start.parsers.iter().map(|spec| own_parser(spec)).collect::<Result<_>>()?;
     let teacher = start.teacher.map(own_parser).transpose()?;
-    let config = describe(recipe, &treebanks, &starts, teacher.as_ref())?;
+    let config = describe(recipe, &treebanks, &starts, teacher.as_ref(), start.only_average)?;
 
     let starts = starts.into_iter().map(|stored| stored.weights).collect();
     let parameters = Parameters::new(settings, starts);
     let weights = parameters.weights(backend.device());
     let mut parser = Parser::new(backend, Stored { config, weights, backbone: None })?;
-    let teacher = teacher.map(|stored| Parser::new(backend, stored)).transpose()?;
+    let mut teacher = teacher.map(|stored| Parser::new(backend, stored)).transpose()?;
+    // Both must choose among the same senses of a label.
+    if let Some(teacher) = teacher.as_mut().filter(|teacher| !teacher.config.senses.is_empty()) {
+        teacher.config.senses.clone_from(&parser.config.senses);
+    }
     let vocabulary = |parser: &Parser| parser.tokenizer().get_vocab(true);
     ensure!(
         teacher.as_ref().is_none_or(|teacher| vocabulary(teacher) == vocabulary(&parser)),
@@ -87,7 +102,8 @@ pub fn train(
         return write_atomically(run.output, &course.publish(parameters.averaged()?, true)?);
     }
     let tokens: usize = course.examples.documents.iter().map(|one| one.tokens.len()).sum();
-    let labels = &course.parser.config.labels;
+    let Config { architecture, labels, senses, .. } = &course.parser.config;
+    let recipe = Setup { recipe, built: (architecture, senses), teacher: start.teacher };
     run.follow(&course, settings, &parameters, |steps| {
         serde_json::to_string(&(recipe, labels, steps, tokens))
     })
@@ -104,8 +120,8 @@ fn describe(
     treebanks: &Treebanks,
     starts: &[Stored],
     teacher: Option<&Stored>,
+    only_average: bool,
 ) -> Result<Config> {
-    let sources = || starts.iter().chain(teacher).map(|stored| &stored.config);
     let mut config = match (starts.first(), teacher) {
         (Some(start), _) => start.config.clone(),
         (None, Some(teacher)) => {
@@ -123,15 +139,26 @@ fn describe(
     if recipe.architecture.encoder == Recipe::load(None)?.architecture.encoder {
         config.architecture.encoder = start.encoder;
     }
-    let known = sources().map(|source| &source.senses).find(|senses| !senses.is_empty());
-    config.senses = known.cloned().unwrap_or_else(|| treebanks.senses(&config.labels));
-    config.signals = treebanks.have_signals() || sources().any(|source| source.signals);
-    let agrees = |source: &Config| {
-        source.labels == config.labels
-            && (source.senses.is_empty() || source.senses == config.senses)
+    // A head that no start has is added only if it will be trained.
+    let learns = |head: &str| !only_average && recipe.training.trains(head);
+    let sources_of = |head: &str| {
+        starts.iter().chain(teacher.filter(|_| learns(head))).map(|stored| &stored.config)
+    };
+    config.senses = match sources_of("sense").find(|source| !source.senses.is_empty()) {
+        Some(source) => source.senses.clone(),
+        None if learns("sense") => treebanks.senses(&config.labels),
+        None => Vec::new(),
+    };
+    config.signals = sources_of("signals").any(|source| source.signals)
+        || (learns("signals") && treebanks.have_signals());
+    let names =
+        |config: &Config| config.senses.iter().map(|sense| sense.name.clone()).collect::<Vec<_>>();
+    let agrees = |Stored { config: source, .. }: &Stored| {
+        let lacks_senses = source.senses.is_empty() || config.senses.is_empty();
+        source.labels == config.labels && (lacks_senses || names(source) == names(&config))
     };
     ensure!(
-        sources().all(agrees),
+        starts.iter().chain(teacher).all(agrees),
         "the parsers of --start and --teacher have different labels or senses"
     );
     Ok(config)
