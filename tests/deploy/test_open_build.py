@@ -33,4 +33,4 @@ def test_it_parses_and_completes_and_says_what_it_lacks():
         with pytest.raises(RuntimeError, match="422 .* no dependency parser"):
             service.json("/punctuation/restore", {"language": "en", "text": "we stayed in"})
     command = [OPEN_BINARY, "parse", "--parser=bundled", "--text=Hello"]
-    assert "--parser open" in subprocess.run(command, capture_output=True, text=True).stderr
+    assert b"--parser open" in subprocess.run(command, capture_output=True, check=False).stderr

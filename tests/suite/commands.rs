@@ -47,7 +47,11 @@ fn a_faulty_settings_file_is_named_with_its_fault() {
 #[test]
 fn steering_is_scored_from_a_prompt_file() {
     let folder = scratch("steering");
-    let prompts = write(&folder, "prompts.txt", "\u{feff}It rained.\r\n\r\nWe left\r\n");
+    let prompts = write(
+        &folder,
+        "prompts.txt",
+        "\u{feff}It rained all day long.\r\n\r\nWe left in the morning\r\n",
+    );
     let mut command = rhetor(&[
         "eval",
         "steering",
@@ -69,10 +73,11 @@ fn steering_is_scored_from_a_prompt_file() {
     let outcomes: Vec<Value> =
         lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(
-        outcomes
-            .iter()
-            .map(|outcome| &outcome["prompt"])
-            .eq([["It rained,"; 3], ["We left,"; 3]].as_flattened())
+        outcomes.iter().map(|outcome| &outcome["prompt"]).eq([
+            ["It rained all day long,"; 3],
+            ["We left in the morning,"; 3]
+        ]
+        .as_flattened())
     );
     let correct =
         25.0 * outcomes.iter().filter(|outcome| outcome["satisfied"] == true).count() as f64;

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, Weak};
 
+use rhetor::models::dmrst::Text;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -33,6 +34,15 @@ fn verdict(server: &Server, left: &str, right: &str) -> Value {
     server.post("/parse", &json!({"edus": [left, right]})).json()["nodes"][0].take()
 }
 
+/// Their label's probability in a parse, before it is calibrated.
+fn label_probability(left: &str, right: &str) -> f32 {
+    let parser = &crate::real_text::ENGINE.models().parser;
+    let text = format!("{left} {right}");
+    let tokens = parser.reader().read(&text, &[left.len()]).unwrap();
+    let given = Some(vec![0..left.len(), left.len() + 1..text.len()]);
+    parser.parse(vec![Text { given, ..Text::plain(text, tokens) }]).unwrap()[0].evidence[0].label
+}
+
 #[test]
 fn search_finishes_a_sentence_that_parse_agrees_with_after_any_kind_of_prompt() {
     let server = server();
@@ -57,10 +67,9 @@ fn search_finishes_a_sentence_that_parse_agrees_with_after_any_kind_of_prompt() 
                 text(&choice).ends_with(['.', '!', '?']) && text(&choice).split(' ').count() > 3
             );
             let node = verdict(&server, last, text(&choice));
-            assert_eq!(
-                (&node["relation"], &node["probability"]),
-                (&choice["relation"], &choice["probability"])
-            );
+            assert_eq!(node["relation"], choice["relation"]);
+            let probability = choice["probability"].as_f64().unwrap() as f32;
+            assert_eq!(label_probability(last, text(&choice)), probability);
         }
     }
     let after = |prompt| {

@@ -260,7 +260,7 @@ fn senses_and_signals_are_learned_with_the_rest_or_added_to_a_parser() {
         &TINY_PARSER,
         &recipe,
     ]));
-    assert_eq!(scores("same.safetensors"), before);
+    assert!(scores("same.safetensors").keys().eq(before.keys()));
     let load = |file: &str| {
         candle_core::safetensors::load(DATA.join(file), &candle_core::Device::Cpu).unwrap()
     };

@@ -11,6 +11,7 @@ use super::gru::Gru;
 use super::layers::linear;
 use super::{Config, Pause, without_pause};
 use crate::ops::{Backend, Linear, Norm};
+use crate::rst::{Label, Nuclearity};
 
 /// A row for each EDU: the mean of its tokens, and its first and last token side by side.
 pub struct EduTokens {
@@ -211,9 +212,21 @@ impl Heads {
         self.labels.logits(sides)
     }
 
-    /// Only the senses of one label are ever compared.
-    pub fn sense_logits(&self, sides: &Sides) -> Result<Option<Tensor>> {
-        self.senses.as_ref().map(|senses| senses.logits(sides)).transpose()
+    /// For nodes with these `labels`. The nucleus is read first, since "A, so B" is a cause or a
+    /// result by which side that is. Only the senses of one label are ever compared.
+    pub fn sense_logits<'a>(
+        &self,
+        Sides(sides): &Sides,
+        labels: impl Iterator<Item = &'a Label>,
+    ) -> Result<Option<Tensor>> {
+        let Some(senses) = &self.senses else { return Ok(None) };
+        let (nodes, both) = (sides[0].dim(0)?, Tensor::cat(sides, 0)?);
+        let rows = labels.enumerate().map(|(left, label)| match label.nuclearity {
+            Nuclearity::SN => (nodes + left, left),
+            _ => (left, nodes + left),
+        });
+        let (nuclei, others): (Vec<_>, Vec<_>) = rows.unzip();
+        senses.logits(&Sides([pick(&both, nuclei)?, pick(&both, others)?])).map(Some)
     }
 }
 

@@ -23,14 +23,9 @@ impl Parser {
         let (left, right): (Vec<_>, Vec<_>) =
             splits.iter().map(|split| (split.left.clone(), split.right.clone())).unzip();
         let sides = self.heads.sides(vectors, &left, &right)?;
-        let labels = probabilities(&self.heads.label_logits(&sides)?)?;
-        let senses = self
-            .heads
-            .sense_logits(&sides)?
-            .map_or(Ok(Vec::new()), |logits| logits.to_vec2::<f32>())?;
-        let node = |(row, (split, scores)): (usize, (&Split, Vec<f32>))| {
-            let role = breaks[split.right.start].map_or(Role::Free, |own| own.role);
-            let allowed = preferred(0..scores.len(), |at| suits(&config.labels[at], role));
+        let role = |split: &Split| breaks[split.right.start].map_or(Role::Free, |own| own.role);
+        let node = |(split, scores): (&Split, Vec<f32>)| {
+            let allowed = preferred(0..scores.len(), |at| suits(&config.labels[at], role(split)));
             let best = likeliest(&allowed, |at| scores[at]).unwrap_or_default();
             let total: f32 = allowed.iter().map(|&at| scores[at]).sum();
             let evidence = Evidence {
@@ -38,21 +33,35 @@ impl Parser {
                 splits: split.probabilities,
                 edus: split.right.end - split.left.start,
             };
-            let label = &config.labels[best];
-            let is_heading =
-                |at: usize| role == Role::Heading && config.senses[at].name == HEADING.1;
-            let sense =
-                likeliest(&preferred(config.senses_of(label), is_heading), |at| senses[row][at]);
             let node = Node {
                 probability: config
                     .calibration
                     .map_or(evidence.label, |fitted| fitted.probability(evidence)),
-                sense: sense.map(|at| config.senses[at].name.clone()),
-                ..Node::new(split.left.clone(), split.right.clone(), label.clone())
+                ..Node::new(split.left.clone(), split.right.clone(), config.labels[best].clone())
             };
             (node, evidence)
         };
-        Ok(splits.iter().zip(labels).enumerate().map(node).collect())
+        let mut nodes: Vec<_> = splits
+            .iter()
+            .zip(probabilities(&self.heads.label_logits(&sides)?)?)
+            .map(node)
+            .collect();
+        if let Some(logits) =
+            self.heads.sense_logits(&sides, nodes.iter().map(|(node, _)| &node.label))?
+        {
+            for (((node, _), split), logits) in
+                nodes.iter_mut().zip(splits).zip(logits.to_vec2::<f32>()?)
+            {
+                let is_heading =
+                    |at: usize| role(split) == Role::Heading && config.senses[at].name == HEADING.1;
+                let sense =
+                    likeliest(&preferred(config.senses_of(&node.label), is_heading), |at| {
+                        logits[at]
+                    });
+                node.sense = sense.map(|at| config.senses[at].name.clone());
+            }
+        }
+        Ok(nodes)
     }
 }
 

@@ -13,7 +13,7 @@ use fearless_simd_macros::simd;
 
 use super::lanes::{LANES, load};
 use super::matrix::{Matrix, Output, for_each, map_rows};
-use quantize::{PEAK, Quantized};
+use quantize::{Operand, PEAK, Quantized};
 
 /// Outputs in one panel of weights.
 const PANEL: usize = 64;
@@ -50,7 +50,7 @@ impl Weights {
     /// `weight` is `outputs × inputs`.
     pub fn pack(level: Level, weight: Matrix<'_>) -> Self {
         let (outputs, inputs) = (weight.rows(), weight.cols());
-        let rounded = Quantized::new(level, weight, unsigned(level) == Some(Operand::Weights));
+        let rounded = Quantized::new(level, weight, Operand::Weights);
         let panels = outputs.div_ceil(PANEL);
         let steps = map_rows(panels, rounded.quads(), |index, panel: &mut [Step]| {
             for (col, output) in (index * PANEL..outputs).take(PANEL).enumerate() {
@@ -73,7 +73,7 @@ impl Weights {
     /// `x · weightᵀ + bias`.
     pub fn product(&self, level: Level, x: Matrix<'_>, bias: Option<&[f32]>) -> Vec<f32> {
         assert_eq!(x.cols(), self.inputs);
-        let rounded = Quantized::new(level, x, unsigned(level) == Some(Operand::Activations));
+        let rounded = Quantized::new(level, x, Operand::Activations);
         let (rows, panels) = (x.rows(), self.outputs.div_ceil(PANEL));
         let blocks = (rows * self.inputs).div_ceil(BLOCK_BYTES).max(1);
         let block = rows.div_ceil(blocks).next_multiple_of(TILE).max(TILE);
@@ -87,23 +87,6 @@ impl Weights {
         };
         // SAFETY: the tasks cover every row and panel, each once.
         unsafe { Output::collect(rows, self.outputs, fill) }
-    }
-}
-
-#[derive(PartialEq)]
-enum Operand {
-    Activations,
-    Weights,
-}
-
-/// x86 multiplies unsigned bytes by signed ones.
-fn unsigned(level: Level) -> Option<Operand> {
-    match level {
-        #[cfg(target_arch = "x86_64")]
-        Level::Avx512(_) => Some(Operand::Activations),
-        #[cfg(target_arch = "x86_64")]
-        Level::Avx2(_) => Some(Operand::Weights),
-        _ => None,
     }
 }
 
@@ -165,8 +148,7 @@ fn multiply_tile<S: Simd, const ROWS: usize>(
         },
         _ => portable::sums(simd, rows, steps),
     };
-    let offset =
-        if unsigned(simd.level()) == Some(Operand::Activations) { i32::from(PEAK) } else { 0 };
+    let offset = if Operand::Activations.is_unsigned(simd.level()) { i32::from(PEAK) } else { 0 };
     for (at, col) in (panel * PANEL..weights.outputs).step_by(LANES).take(PANEL / LANES).enumerate()
     {
         let excess = i32x16::from_slice(simd, &weights.totals[col..][..LANES]) * offset;

@@ -40,8 +40,31 @@ pub const GROUP: usize = 8;
 pub const PEAK: u8 = 109;
 /// The most that the sizes of a half quad add up to. Rounding adds 1, and 150 · 2 · PEAK < 2¹⁵.
 const PAIR: f32 = 149.0;
-/// The greatest length of the sixteen values in one sum. Rounding adds 2, and 181² < 2¹⁵.
-const LENGTH: f32 = 179.0;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Operand {
+    Activations,
+    Weights,
+}
+
+impl Operand {
+    /// x86 multiplies unsigned bytes by signed ones.
+    pub fn is_unsigned(self, level: Level) -> bool {
+        match level {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512(_) => self == Self::Activations,
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(_) => self == Self::Weights,
+            _ => false,
+        }
+    }
+
+    /// The greatest length of the sixteen values in one sum. Rounding adds 2, and 196 · 167 < 2¹⁵.
+    /// Activations get more, since a huge feature makes all their values large.
+    fn length(self) -> f32 {
+        if self == Self::Activations { 194.0 } else { 165.0 }
+    }
+}
 
 pub struct Quantized {
     /// For each row: its quads, a correction for each group, and the trailer.
@@ -51,8 +74,8 @@ pub struct Quantized {
 }
 
 impl Quantized {
-    /// Values lie in ±[`PEAK`], plus `PEAK` if `unsigned`.
-    pub fn new(level: Level, matrix: Matrix<'_>, unsigned: bool) -> Self {
+    /// Values lie in ±[`PEAK`], plus `PEAK` if the operand is unsigned.
+    pub fn new(level: Level, matrix: Matrix<'_>, operand: Operand) -> Self {
         thread_local!(static ROTATED: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) });
         let width = matrix.cols().next_multiple_of(BLOCK);
         let quads = width / 4;
@@ -61,7 +84,7 @@ impl Quantized {
             let scale = ROTATED.with_borrow_mut(|rotated| {
                 rotated.resize(rotated.len().max(width), 0.0);
                 let rotated = &mut rotated[..width];
-                dispatch!(level, simd => quantize(simd, matrix.row(row), rotated, out, unsigned))
+                dispatch!(level, simd => quantize(simd, matrix.row(row), rotated, out, operand))
             });
             out[stride - TRAILER] = bytemuck::cast(scale);
         });
@@ -97,12 +120,12 @@ fn quantize<S: Simd>(
     row: &[f32],
     rotated: &mut [f32],
     out: &mut [Quad],
-    unsigned: bool,
+    operand: Operand,
 ) -> f32 {
     rotate(simd, row, rotated);
-    let step = step(simd, rotated);
+    let step = step(simd, rotated, operand.length());
     let inverse = step.recip();
-    let rounder = ROUNDER + if unsigned { f32::from(PEAK) } else { 0.0 };
+    let rounder = ROUNDER + if operand.is_unsigned(simd.level()) { f32::from(PEAK) } else { 0.0 };
     let (quads, corrections) = out.split_at_mut(rotated.len() / 4);
     let outputs = quads.as_flattened_mut().as_chunks_mut().0.iter_mut();
     let outputs = outputs.zip(corrections.as_chunks_mut::<2>().0);
@@ -125,7 +148,7 @@ fn quantize<S: Simd>(
 
 /// The smallest step between bytes that keeps the row within all three limits.
 #[inline(always)]
-fn step<S: Simd>(simd: S, rotated: &[f32]) -> f32 {
+fn step<S: Simd>(simd: S, rotated: &[f32], length: f32) -> f32 {
     // Under this floor, values whose squares vanish round to little or nothing.
     let mut peak = f32x16::splat(simd, 1e-17);
     let mut pair = peak;
@@ -143,7 +166,7 @@ fn step<S: Simd>(simd: S, rotated: &[f32]) -> f32 {
         poison += (a + c + (b + d)) * 0.0;
     }
     let steps = [peak.reduce_max() / f32::from(PEAK), pair.reduce_max() / PAIR];
-    steps[0].max(steps[1]).max(square.sqrt() / LENGTH) + poison
+    steps[0].max(steps[1]).max(square.sqrt() / length) + poison
 }
 
 /// An unnormalised Walsh-Hadamard transform of each block, and then a mixing of the blocks.

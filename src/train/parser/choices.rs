@@ -170,7 +170,9 @@ impl Chooser<'_> {
                 possible.extend((0..config.senses.len()).map(|at| rivals.contains(&at)));
             }
         }
-        let Some(logits) = self.parser.heads.sense_logits(sides)?.filter(|_| !rows.is_empty())
+        let labels = joins.iter().map(|join| &config.labels[join.label]);
+        let Some(logits) =
+            self.parser.heads.sense_logits(sides, labels)?.filter(|_| !rows.is_empty())
         else {
             return Ok(None);
         };
