@@ -64,7 +64,8 @@ def test_a_generated_client_works(address, tmp_path):
     path = {"PATH": f"{TOOLS}:{os.defpath}"}
     log = subprocess.run(generate, check=True, env=os.environ | path, capture_output=True).stderr
     # This generator has no bodies of plain text, Markdown or CoNLL-U, which /parse takes too.
-    assert log.count(b"WARNING") == log.count(b"Unsupported content type text/") == 3
+    causes = [b"WARNING", b"Unsupported content type text/plain", b"Missing schema"]
+    assert [log.count(cause) for cause in causes] == [3, 1, 2]
     sys.path.insert(0, str(tmp_path))
     client = importlib.import_module("generated").AuthenticatedClient(address, "open-sesame")
     models = importlib.import_module("generated.models")

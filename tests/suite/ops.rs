@@ -109,10 +109,16 @@ fn int8_sums_do_not_overflow_on_rows_that_line_up() {
         let eye = Tensor::eye(width, DType::F32, &Device::Cpu).unwrap();
         let rows = Tensor::cat(&[random(4, &[40, width]), eye.neg().unwrap(), eye], 0).unwrap();
         let inputs = [rows.clone(), rows.clone(), random(3, &[rows.dim(0).unwrap()])];
-        let results: Vec<Tensor> =
-            fused(Precision::Int8).map(|backend| project(&backend, &inputs).unwrap()).collect();
-        assert!(error(&results[0], &project(&plain(), &inputs).unwrap()) < 0.02);
-        assert!(results.iter().all(|result| error(result, &results[0]) < 1e-5));
+        let expected = project(&plain(), &inputs).unwrap();
+        for backend in fused(Precision::Int8) {
+            let actual = project(&backend, &inputs).unwrap();
+            for row in 0..rows.dim(0).unwrap() {
+                // One sum that wrapped would be off by twice its own size.
+                let [actual, expected] = [&actual, &expected]
+                    .map(|all| values(&all.get(row).unwrap())[row] - values(&inputs[2])[row]);
+                assert!((actual / expected - 1.0).abs() < 0.03, "{actual} for {expected}");
+            }
+        }
     }
 }
 

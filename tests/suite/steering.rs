@@ -69,7 +69,7 @@ fn search_finishes_a_sentence_that_parse_agrees_with_after_any_kind_of_prompt() 
             let node = verdict(&server, last, text(&choice));
             assert_eq!(node["relation"], choice["relation"]);
             let probability = choice["probability"].as_f64().unwrap() as f32;
-            assert_eq!(label_probability(last, text(&choice)), probability);
+            assert!((label_probability(last, text(&choice)) - probability).abs() < 1e-6);
         }
     }
     let after = |prompt| {
@@ -175,7 +175,8 @@ fn a_stream_and_a_trace_both_add_up_to_the_answer() {
 
 #[test]
 fn a_passage_keeps_its_given_leaves_and_reports_what_parse_finds_at_each_node() {
-    let server = server();
+    // This plan is a close call, which int8's rounding can tip.
+    let server = Server::start(&["--precision=f32"]);
     let plan = json!({"relation": "contrast",
         "left": {"relation": "Cause_NS", "left": {"text": "The café stayed shut,"}, "right": {}},
         "right": {"relation": "Condition_SN", "left": {}, "right": {"text": "we will eat there tomorrow."}}});

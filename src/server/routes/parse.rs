@@ -54,7 +54,7 @@ enum ParseResponse {
 
 /// Parse a text into its RST tree
 #[utoipa::path(post, path = "/parse", tag = "text", params(ParseQuery),
-    request_body(content((ParseRequest = "application/json"), (String = "text/plain"), (String = "text/markdown"), (String = "text/x-conllu"))),
+    request_body(content((ParseRequest = "application/json"), (String = "text/plain"), ("text/markdown"), ("text/x-conllu"))),
     responses(
         (status = 200, description = "The tree in the chosen format. A batch is always JSON.", content(
             (ParseResponse = "application/json"), (String = "application/xml"), (String = "image/svg+xml"), (String = "text/tab-separated-values"), (String = "text/plain"))),
