@@ -76,7 +76,8 @@ fn search_finishes_a_sentence_that_parse_agrees_with_after_any_kind_of_prompt() 
         text(&choices(&server, json!({"prompt": prompt, "relation": "cause"}))[0]).to_owned()
     };
     assert_eq!(after("We stayed at home, "), after(PROMPT)[1..]);
-    assert!(after("We stayed at home.\n\n").starts_with(char::is_uppercase));
+    let opening = json!({"prompt": "We stayed at home.\n\n", "relation": "contrast"});
+    assert!(text(&choices(&server, opening)[0]).starts_with(char::is_uppercase));
 }
 
 #[test]
