@@ -7,10 +7,10 @@ FROM rust:1.95-bookworm AS cpu-build
 WORKDIR /src
 # The dependencies alone, in a layer that outlives changes to the source.
 COPY Cargo.toml Cargo.lock ./
-RUN mkdir src && touch src/lib.rs && cargo build --release --locked
+RUN mkdir src && touch src/lib.rs && cargo build --lib --release --locked
 COPY . .
 ARG WEIGHTS
-RUN touch src/lib.rs && cargo build --release --locked --no-default-features --features "$WEIGHTS"
+RUN touch src/lib.rs && cargo build --release --locked --no-default-features --features "cli $WEIGHTS"
 
 FROM nvidia/cuda:13.0.2-devel-ubuntu24.04 AS cuda-build
 COPY --from=rust:1.95-bookworm /usr/local/cargo /usr/local/cargo
@@ -20,10 +20,10 @@ ARG CUDA_COMPUTE_CAP=80
 ENV PATH=/usr/local/cargo/bin:$PATH CARGO_HOME=/usr/local/cargo RUSTUP_HOME=/usr/local/rustup
 WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
-RUN mkdir src && touch src/lib.rs && cargo build --release --locked --features cuda
+RUN mkdir src && touch src/lib.rs && cargo build --lib --release --locked --features cuda
 COPY . .
 ARG WEIGHTS
-RUN touch src/lib.rs && cargo build --release --locked --no-default-features --features "cuda $WEIGHTS"
+RUN touch src/lib.rs && cargo build --release --locked --no-default-features --features "cli cuda $WEIGHTS"
 
 FROM nvidia/cuda:13.0.2-runtime-ubuntu24.04 AS cuda
 COPY docker/prepare.sh docker/health.sh /usr/local/libexec/

@@ -1,6 +1,7 @@
 use std::process::ExitCode;
 
 // The system allocator hands large tensors back to the kernel, which must then clear them again.
+#[cfg(not(feature = "python"))]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

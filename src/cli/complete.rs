@@ -1,11 +1,10 @@
 //! `rhetor complete`
 
 use anyhow::Result;
-use futures::executor::block_on;
 
 use super::options::{EngineOptions, RequestOptions};
 use super::print;
-use crate::engine::{CompleteRequest, Relations};
+use crate::tasks::{CompleteRequest, Relations};
 
 #[derive(clap::Args)]
 pub struct Complete {
@@ -40,7 +39,7 @@ impl Complete {
             trace: Some(self.trace),
             ..CompleteRequest::default()
         });
-        let response = block_on(self.engine.start()?.complete(request))?;
+        let response = self.engine.start()?.complete(request).wait()?;
         if self.json || self.trace {
             return print(&(serde_json::to_string(&response)? + "\n"));
         }

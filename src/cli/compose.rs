@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use futures::executor::block_on;
+
 use serde_json::Value;
 
 use super::options::EngineOptions;
 use super::{print, read_input};
-use crate::engine::ComposeRequest;
+use crate::tasks::ComposeRequest;
 
 #[derive(clap::Args)]
 pub struct Compose {
@@ -43,13 +43,14 @@ impl Compose {
             language: self.language.or(given.language),
             ..given
         };
-        let passage = block_on(self.engine.start()?.compose(request))?;
+        let passage = self.engine.start()?.compose(request).wait()?;
         if self.json {
             return print(&(serde_json::to_string(&passage)? + "\n"));
         }
         print(&(passage.text + "\n"))?;
         for missed in passage.nodes.iter().filter(|node| !node.satisfied) {
-            let (first, last) = (missed.node.left[0] + 1, missed.node.right[1] + 1);
+            let first = missed.node.left[0] + 1;
+            let last = missed.node.right[1] + 1;
             let found = missed.parsed_as.as_deref().unwrap_or("empty");
             eprintln!(
                 "warning: the parser reads leaves {first} to {last} as {found}, not {}",

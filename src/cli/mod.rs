@@ -18,7 +18,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::{CommandFactory, FromArgMatches};
 
-use crate::corpus::{decode, read_text};
+use crate::text::file::{decode, read_text};
 
 #[derive(clap::Parser)]
 #[command(version, about, after_help = settings::HELP)]
@@ -98,7 +98,7 @@ fn run() -> Result<()> {
         Command::Complete(complete) => complete.run(),
         Command::Compose(compose) => compose.run(),
         Command::Parse(parse) => parse.run(),
-        Command::Punctuate(punctuate) => rayon::scope(|_| punctuate.run()),
+        Command::Punctuate(punctuate) => punctuate.run(),
         Command::Pull(models) => models.pull(),
         Command::Train(train) => train.run(),
         Command::Eval(eval) => eval.run(),

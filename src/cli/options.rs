@@ -3,11 +3,36 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::builder::PossibleValue;
 
-use crate::engine::{CompleteRequest, Engine, Limits, Models, Punctuator, Steering};
-use crate::models::dmrst::{BUNDLED, Parser};
-use crate::models::{LanguageModel, embedded};
+use crate::corpus::Split;
+use crate::models::dmrst::Parser;
+use crate::models::embedded;
 use crate::ops::{Backend, DeviceChoice, Kernels, Precision};
+use crate::rst::write::{Format, Labels};
+use crate::tasks::{Builder, CompleteRequest, DEFAULT_MODEL, Limits, Markup, Steering, Strategy};
+
+/// Each variant is a flag's value in lower case, and its documentation is the help.
+macro_rules! values {
+    ($($name:ty),*) => {$(
+        impl clap::ValueEnum for $name {
+            fn value_variants<'a>() -> &'a [Self] {
+                <Self as strum::VariantArray>::VARIANTS
+            }
+
+            fn to_possible_value(&self) -> Option<PossibleValue> {
+                let value = PossibleValue::new(format!("{self:?}").to_lowercase());
+                Some(strum::EnumMessage::get_documentation(self).into_iter().fold(value, PossibleValue::help))
+            }
+        }
+    )*};
+}
+
+values!(DeviceChoice, Format, Kernels, Labels, Markup, Precision, Split, Strategy);
+
+fn unless_none(spec: &str) -> Option<String> {
+    (spec != "none").then(|| spec.to_owned())
+}
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Hardware")]
@@ -26,6 +51,15 @@ pub struct Hardware {
 impl Hardware {
     pub fn backend(&self) -> Result<Backend> {
         Backend::new(self.device, self.precision, self.kernels)
+    }
+
+    /// With no models yet.
+    fn builder(&self) -> Builder {
+        let Self { device, precision, kernels } = *self;
+        let threads = rayon::current_num_threads();
+        Builder { device, precision, kernels, threads, ..Builder::default() }
+            .without_parser()
+            .without_syntax()
     }
 }
 
@@ -46,6 +80,10 @@ impl ParserOptions {
     pub fn load(&self) -> Result<Parser> {
         Parser::load(&self.hardware.backend()?, &self.parser, self.encoder.as_deref())
     }
+
+    pub fn builder(&self) -> Builder {
+        Builder { encoder: self.encoder.clone(), ..self.hardware.builder() }.parser(&self.parser)
+    }
 }
 
 #[derive(clap::Args)]
@@ -54,7 +92,7 @@ pub struct ModelOptions {
     /// The language model: a folder, `owner/name`, `owner/name@revision`, or `none` to only parse
     #[arg(
         long,
-        default_value = "HuggingFaceTB/SmolLM2-360M@f8027fd0eaeea54caa13c31d31b9fdc459c38b49"
+        default_value = DEFAULT_MODEL
     )]
     model: String,
     #[command(flatten)]
@@ -64,26 +102,14 @@ pub struct ModelOptions {
 }
 
 impl ModelOptions {
-    /// The models load one after the other, which keeps the peak of memory low.
-    pub fn load(&self) -> Result<Models> {
-        let parser = self.parser.load()?;
-        let language = (self.model != "none")
-            .then(|| LanguageModel::load(parser.backend(), &self.model))
-            .transpose()?;
-        // Another parser's encoder need not be the dependency parser's.
-        let is_embedded = [BUNDLED, embedded::OPEN].contains(&self.parser.parser.as_str());
-        let encoder = self.parser.encoder.as_deref().filter(|_| is_embedded);
-        let mut punctuation = self.punctuation.open(parser.backend(), encoder)?;
-        punctuation.share_tokenizer(&parser.config.architecture.encoder, parser.tokenizer());
-        Ok(Models { parser, language, punctuation })
+    pub fn builder(&self) -> Builder {
+        self.punctuation
+            .add_to(Builder { model: unless_none(&self.model), ..self.parser.builder() })
     }
 
     /// Loading fetches exactly the files that a start needs, and proves them whole.
     pub fn pull(&self) -> Result<()> {
-        let Models { punctuation, .. } = self.load()?;
-        if punctuation.reads_words() {
-            punctuation.syntax()?;
-        }
+        self.builder().build()?.warm_up().wait()?;
         tracing::info!("the models are on disk, and they load");
         Ok(())
     }
@@ -95,14 +121,14 @@ struct PunctuationFiles {
     /// Models from `rhetor train punctuation`, which add languages or replace the bundled ones
     #[arg(long, value_name = "FILES", value_delimiter = ',')]
     punctuation: Vec<PathBuf>,
-    /// The dependency parser: `bundled`, or a file from `rhetor train syntax`
-    #[arg(long, default_value = BUNDLED)]
+    /// The dependency parser: `bundled`, a file from `rhetor train syntax`, or `none` to punctuate only CoNLL-U
+    #[arg(long, default_value = embedded::BUNDLED)]
     syntax: String,
 }
 
 impl PunctuationFiles {
-    fn open(&self, backend: &Backend, encoder: Option<&str>) -> Result<Punctuator> {
-        Punctuator::new(backend, &self.punctuation, &self.syntax, encoder)
+    fn add_to(&self, builder: Builder) -> Builder {
+        Builder { syntax: unless_none(&self.syntax), ..builder }.punctuation(&self.punctuation)
     }
 }
 
@@ -120,8 +146,11 @@ pub struct PunctuatorOptions {
 }
 
 impl PunctuatorOptions {
-    pub fn open(&self) -> Result<Punctuator> {
-        self.files.open(&self.hardware.backend()?, self.encoder.as_deref())
+    /// With `trees_only` there is no dependency parser.
+    pub fn builder(&self, trees_only: bool) -> Builder {
+        let builder =
+            self.files.add_to(Builder { encoder: self.encoder.clone(), ..self.hardware.builder() });
+        if trees_only { builder.without_syntax() } else { builder }
     }
 }
 
@@ -136,8 +165,13 @@ pub struct EngineOptions {
 }
 
 impl EngineOptions {
-    pub fn start(&self) -> Result<Engine> {
-        Engine::start(self.models.load()?, self.limits, self.steering)
+    pub fn builder(&self) -> Builder {
+        self.models.builder().limits(self.limits).steering(self.steering)
+    }
+
+    /// For writing, which needs no dependency parser.
+    pub fn start(&self) -> Result<crate::Engine> {
+        Ok(self.builder().without_syntax().build()?)
     }
 }
 

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use futures::executor::block_on;
+use futures::executor::{block_on, block_on_stream};
 use serde::Serialize;
 
 use super::options::PunctuatorOptions;
 use super::{print, read_input};
-use crate::engine::{Limits, Move, Punctuator, Reference, RephraseRequest};
+use crate::tasks::{Engine, Limits, Move, PunctuationRequest, Reference, RephraseRequest};
 
 #[derive(clap::Args)]
 pub struct Punctuate {
@@ -52,51 +52,51 @@ pub struct Punctuate {
 
 impl Punctuate {
     pub fn run(self) -> Result<()> {
-        let punctuator = self.models.open()?;
+        let extension = self.file.as_ref().and_then(|file| file.extension());
+        let is_conllu = !self.words
+            && (self.conllu || extension.is_some_and(|end| end.eq_ignore_ascii_case("conllu")));
         let input = self.text.clone().map_or_else(|| read_input(self.file.as_deref()), Ok)?;
+        let engine = &self.models.builder(is_conllu).limits(self.limits).build()?;
+        let answer = |input| self.answer(engine, input, is_conllu);
         if !self.words {
-            return self.answer(&punctuator, &input);
+            return print(&block_on(answer(&input))?);
         }
-        let mut lines = (1..).zip(input.lines()).filter(|(_, line)| !line.trim().is_empty());
-        lines.try_for_each(|(number, line)| {
-            self.answer(&punctuator, line).with_context(|| format!("line {number}"))
-        })
+        let lines = (1..).zip(input.lines()).filter(|(_, line)| !line.trim().is_empty());
+        let answers = lines.map(async |(number, line)| {
+            answer(line).await.with_context(|| format!("line {number}"))
+        });
+        block_on_stream(std::pin::pin!(engine.each(answers))).try_for_each(|answer| print(&answer?))
     }
 
-    fn answer(&self, punctuator: &Punctuator, input: &str) -> Result<()> {
-        let ((request, edits), pause) = (self.request(input).split(), async || Ok(()));
-        punctuator.check(&request, self.limits)?;
-        if !edits.is_empty() {
-            let answer = block_on(punctuator.rephrase(&request, edits, &pause))?;
-            self.show(&answer, &answer.text)
-        } else if self.analyze {
-            let answer = block_on(punctuator.analyse(&request, &pause))?;
+    async fn answer(&self, engine: &Engine, input: &str, is_conllu: bool) -> Result<String> {
+        let language = self.language.clone();
+        let words = self.words.then(|| input.split_whitespace().map(str::to_owned).collect());
+        let conllu = is_conllu.then(|| input.to_owned());
+        let text = (!is_conllu && !self.words).then(|| input.to_owned());
+        if self.phrase.is_some() || !self.delete.is_empty() {
+            let named = |words: &Option<String>| words.clone().map(Reference::Words);
+            let shift = |phrase| {
+                vec![Move { phrase, before: named(&self.before), after: named(&self.after) }]
+            };
+            let moves = named(&self.phrase).map(shift);
+            let delete = Some(self.delete.iter().cloned().map(Reference::Words).collect());
+            let answer = engine
+                .rephrase(RephraseRequest { language, text, words, conllu, moves, delete })
+                .await?;
+            return self.show(&answer, &answer.text);
+        }
+        let request = PunctuationRequest { language, text, words, conllu };
+        if self.analyze {
+            let answer = engine.analyse(request).await?;
             self.show(&answer, &answer.underlying)
         } else {
-            let answer = block_on(punctuator.restore(&request, &pause))?;
+            let answer = engine.punctuate(request).await?;
             self.show(&answer, &answer.text)
         }
     }
 
-    fn request(&self, input: &str) -> RephraseRequest {
-        let extension = self.file.as_ref().and_then(|file| file.extension());
-        let is_conllu =
-            self.conllu || extension.is_some_and(|end| end.eq_ignore_ascii_case("conllu"));
-        let named = |words: &Option<String>| words.clone().map(Reference::Words);
-        let shift =
-            |phrase| vec![Move { phrase, before: named(&self.before), after: named(&self.after) }];
-        RephraseRequest {
-            language: self.language.clone(),
-            words: self.words.then(|| input.split_whitespace().map(str::to_owned).collect()),
-            conllu: (is_conllu && !self.words).then(|| input.to_owned()),
-            text: (!is_conllu && !self.words).then(|| input.to_owned()),
-            moves: named(&self.phrase).map(shift),
-            delete: Some(self.delete.iter().cloned().map(Reference::Words).collect()),
-        }
-    }
-
-    fn show(&self, answer: &impl Serialize, text: &str) -> Result<()> {
+    fn show(&self, answer: &impl Serialize, text: &str) -> Result<String> {
         let shown = if self.json { &serde_json::to_string(answer)? } else { text };
-        print(&[shown, if shown.ends_with('\n') { "" } else { "\n" }].concat())
+        Ok([shown, if shown.ends_with('\n') { "" } else { "\n" }].concat())
     }
 }

@@ -49,15 +49,19 @@ impl Serve {
 
     async fn serve(self) -> Result<()> {
         let Self { host, port, service, engine, .. } = self;
-        let (stop, prefix) = (stop_signal()?, service.path_prefix.clone());
+        let stop = stop_signal()?;
+        let prefix = service.path_prefix.clone();
         let listener = TcpListener::bind((host.as_str(), port))
             .await
             .with_context(|| format!("cannot listen on {host}:{port}"))?;
-        let (address, service, started) =
-            (format!("{}{prefix}", listener.local_addr()?), Service::new(service), Instant::now());
+        let address = format!("{}{prefix}", listener.local_addr()?);
+        let service = Service::new(service);
+        let started = Instant::now();
         tracing::info!("loading the models; http://{address} answers 503 until they are ready");
         let loading = async {
-            service.set_ready(tokio::task::spawn_blocking(move || engine.start()).await??);
+            let engine = tokio::task::spawn_blocking(move || engine.builder().build()).await??;
+            engine.warm_up().await?;
+            service.set_ready(engine);
             tracing::info!("ready in {:.1} s at http://{address}", started.elapsed().as_secs_f32());
             std::future::pending().await
         };
@@ -71,8 +75,8 @@ impl Serve {
 #[cfg(unix)]
 fn stop_signal() -> Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}

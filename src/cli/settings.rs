@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Arg, Command};
 use toml::{Table, Value};
 
-use crate::corpus::read_text;
+use crate::text::file::read_text;
 
 pub const HELP: &str = "A setting can also be a variable, such as RHETOR_TOP_P for --top-p, or a line of the --config file.";
 

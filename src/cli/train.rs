@@ -9,7 +9,7 @@ use crate::corpus::Recipe;
 use crate::models::write_atomically;
 use crate::punct::training::Settings;
 use crate::train::parser::{self, Start};
-use crate::train::punctuation::Lesson;
+use crate::train::punctuation::Training;
 use crate::train::{Run, syntax};
 
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub struct Train {
     #[command(subcommand)]
     other: Option<Other>,
     #[command(flatten)]
-    course: Option<Course>,
+    options: Option<RunOptions>,
     /// Start from the weights and labels of this parser, `bundled`, `open` or a file; from their mean, if repeated
     #[arg(long, value_name = "PARSER")]
     start: Vec<String>,
@@ -39,14 +39,14 @@ enum Other {
     /// Train the dependency parser that punctuation uses where no trees are given
     Syntax {
         #[command(flatten)]
-        course: Course,
+        options: RunOptions,
         #[command(flatten)]
         hardware: Hardware,
     },
 }
 
 #[derive(clap::Args)]
-struct Course {
+struct RunOptions {
     /// The folder that the recipe's corpus paths start from
     #[arg(long, value_name = "FOLDER")]
     data: PathBuf,
@@ -81,24 +81,29 @@ struct Punctuation {
     /// Do not learn the dependency parser's view, which helps where no trees are given
     #[arg(long)]
     trees_only: bool,
-    #[command(flatten)]
-    settings: Settings,
+    /// Passes over the treebank [default: 5, or enough for 25,000 sentences]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    epochs: Option<u16>,
+    /// The order of the sentences
+    #[arg(long, default_value_t = Settings::default().seed)]
+    seed: u64,
     #[command(flatten)]
     models: PunctuatorOptions,
 }
 
 impl Punctuation {
     fn run(&self) -> Result<()> {
-        let Self { treebank, language, source, output, settings, .. } = self;
+        let Self { treebank, language, source, output, .. } = self;
         Run { output, resume: false, stop_after: None }.check_output()?;
-        let syntax = (!self.trees_only).then(|| self.models.open()?.syntax()).transpose()?;
-        let model =
-            Lesson { treebank, language, source, settings: *settings }.train(syntax.as_deref())?;
+        let engine = self.models.builder(self.trees_only).build()?;
+        let syntax = (!self.trees_only).then(|| engine.models().syntax("--syntax")).transpose()?;
+        let settings = Settings { epochs: self.epochs, seed: self.seed };
+        let model = Training { treebank, language, source, settings }.train(syntax)?;
         write_atomically(output, &model.to_bytes()?)
     }
 }
 
-impl Course {
+impl RunOptions {
     fn run(&self) -> Run<'_> {
         Run { output: &self.output, resume: self.resume, stop_after: self.stop_after }
     }
@@ -108,22 +113,22 @@ impl Train {
     pub fn run(self) -> Result<()> {
         rayon::scope(|_| match &self.other {
             Some(Other::Punctuation(punctuation)) => punctuation.run(),
-            Some(Other::Syntax { course, hardware }) => {
-                let recipe = syntax::Recipe::load(course.recipe.as_deref())?;
-                syntax::train(&course.run(), &recipe, &course.data, &hardware.backend()?)
+            Some(Other::Syntax { options, hardware }) => {
+                let recipe = syntax::Recipe::load(options.recipe.as_deref())?;
+                syntax::train(&options.run(), &recipe, &options.data, &hardware.backend()?)
             }
             None => {
-                let course = self.course.as_ref().context("give --data and --output")?;
-                let recipe = Recipe::load(course.recipe.as_deref())?;
+                let options = self.options.as_ref().context("give --data and --output")?;
+                let recipe = Recipe::load(options.recipe.as_deref())?;
                 let start = Start {
                     parsers: &self.start,
                     only_average: self.average,
                     teacher: self.teacher.as_deref(),
                 };
                 parser::train(
-                    &course.run(),
+                    &options.run(),
                     &recipe,
-                    &course.data,
+                    &options.data,
                     &start,
                     &self.hardware.backend()?,
                 )

@@ -11,7 +11,8 @@ use crate::punct::{Sentence, conllu};
 /// One split of the treebank in `folder`: the CoNLL-U files whose names end in the split's, or else
 /// all those in a folder of that name. Sentences in which a mark heads anything are left out.
 pub fn treebank(folder: &Path, split: Split) -> Result<Vec<Sentence>> {
-    let (name, mut files) = (split.name(), Vec::<PathBuf>::new());
+    let name = split.name();
+    let mut files = Vec::<PathBuf>::new();
     for entry in WalkDir::new(folder).max_depth(2).follow_links(true).sort_by_file_name() {
         let entry = entry.with_context(|| format!("cannot read {}", folder.display()))?;
         let path = entry.path().strip_prefix(folder)?.to_string_lossy().to_lowercase();

@@ -1,7 +1,7 @@
 //! Approximate raw text for corpora that have only tokenised text.
 
 use crate::rst::Tree;
-use crate::text::detokenise::Spacer;
+use crate::text::spacing::Spacer;
 
 pub fn respace(tree: &mut Tree) {
     let mut raw = Tree::default();

@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::{Document, conllu, read_text};
-use crate::models::dmrst::tile;
+use crate::ops::tile;
 use crate::rst::{Label, Node, Nuclearity};
 use crate::text::conllu::{Row, documents};
 
@@ -17,7 +17,8 @@ pub fn read(folder: &Path, split: &str, multinuclear: &[String]) -> Result<Vec<D
     let corpus = folder.file_name().unwrap_or_default().to_string_lossy();
     let [words, relations] =
         ["conllu", "rels"].map(|kind| folder.join(format!("{corpus}_{split}.{kind}")));
-    let (conllu, table) = (read_text(&words)?, read_text(&relations)?);
+    let conllu = read_text(&words)?;
+    let table = read_text(&relations)?;
     let links =
         links(&table, multinuclear).with_context(|| format!("in {}", relations.display()))?;
     let documents = documents(&conllu).with_context(|| format!("in {}", words.display()))?;
@@ -26,7 +27,8 @@ pub fn read(folder: &Path, split: &str, multinuclear: &[String]) -> Result<Vec<D
         let (mut tree, sentences) = conllu::join(edus());
         for (index, pair) in tile(edus().map(<[_]>::len)).windows(2).enumerate() {
             if let Some(label) = links.get(&(*name, pair[0].clone(), pair[1].clone())) {
-                let (left, right) = (index..index + 1, index + 1..index + 2);
+                let left = index..index + 1;
+                let right = index + 1..index + 2;
                 tree.nodes.push(Node::new(left, right, label.clone()));
             }
         }

@@ -12,15 +12,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::ValueEnum;
 
 pub use dependencies::treebank;
 pub use recipe::{Corpus, PairSettings, Recipe, Settings, check_shares, overlaid};
 
-use crate::models::dmrst::{Reader, Tokens};
 use crate::rst::{Node, Tree, read};
+use crate::text::Tokens;
+use crate::text::WordTokenizer;
+use crate::text::file::read_text;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumMessage, strum::VariantArray)]
 pub enum Split {
     Train,
     Dev,
@@ -57,10 +58,10 @@ impl Document {
 
 /// A gold tree's tokens and the first of each EDU. The tokens are those of the bare text, except
 /// in a word where one would cross an EDU's edge.
-pub fn align(reader: &mut Reader<'_>, tree: &Tree) -> Result<(Tokens, Vec<usize>)> {
+pub fn align(tokenizer: &mut WordTokenizer<'_>, tree: &Tree) -> Result<(Tokens, Vec<usize>)> {
     let mut cuts = Vec::new();
     loop {
-        let tokens = reader.read(&tree.text, &cuts)?;
+        let tokens = tokenizer.tokenise(&tree.text, &cuts)?;
         let firsts = tokens.at(tree.edus.iter().map(|edu| edu.start));
         let starts = tree.edus.iter().map(|edu| edu.start).zip(&firsts);
         let crossed =
@@ -129,21 +130,6 @@ impl Recipe {
         }
         Ok(documents)
     }
-}
-
-/// A file's text, without its byte order mark.
-pub fn read_text(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).map_err(anyhow::Error::from);
-    bytes
-        .and_then(|bytes| decode(&bytes))
-        .with_context(|| format!("cannot read {}", path.display()))
-}
-
-/// UTF-8, or UTF-16 under a byte order mark.
-pub fn decode(bytes: &[u8]) -> Result<String> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    ensure!(!malformed, "it is not UTF-8; save it as UTF-8");
-    Ok(text.into_owned())
 }
 
 /// One document per file stem. `.dis` is preferred, since it is already binary.

@@ -9,7 +9,8 @@ use lzma_rust2::XzReader;
 use serde::Deserialize;
 use walkdir::WalkDir;
 
-use super::{Corpus, decode};
+use super::Corpus;
+use crate::text::file::decode;
 use crate::text::layout;
 use crate::text::markdown::Prose;
 

@@ -16,7 +16,8 @@ pub fn copy(from: &Tree, to: &mut Tree) -> Result<()> {
         let own = tree.edu(edu).char_indices().filter(|(_, c)| !is_blank(*c));
         own.map(|(at, c)| start + at..start + at + c.len_utf8()).collect()
     };
-    let (mut starts, mut ends) = (HashMap::new(), HashMap::new());
+    let mut starts = HashMap::new();
+    let mut ends = HashMap::new();
     for edu in 0..from.edus.len() {
         for (old, new) in letters(from, edu).into_iter().zip(letters(to, edu)) {
             starts.insert(old.start, new.start);

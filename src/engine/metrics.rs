@@ -8,8 +8,6 @@ use prometheus::{
     register_int_counter_vec,
 };
 
-use super::Usage;
-
 /// A histogram whose buckets double `count` times from `first`.
 pub fn histogram(
     name: &str,
@@ -52,12 +50,10 @@ pub(super) fn pass(model: &str, tokens: usize, time: Duration) {
     PASS_SECONDS.with_label_values(&[model]).observe(time.as_secs_f64());
 }
 
-pub(super) fn tokens(kind: &str, count: usize) {
+pub(crate) fn tokens(kind: &str, count: usize) {
     TOKENS.with_label_values(&[kind]).inc_by(count as u64);
 }
 
-pub(super) fn written(usage: &Usage, satisfied: impl Iterator<Item = bool>) {
-    tokens("prompt", usage.prompt_tokens);
-    tokens("completion", usage.completion_tokens);
-    satisfied.for_each(|satisfied| RELATIONS.with_label_values(&[satisfied.to_string()]).inc());
+pub(crate) fn relation(satisfied: bool) {
+    RELATIONS.with_label_values(&[satisfied.to_string()]).inc();
 }

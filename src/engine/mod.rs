@@ -1,267 +1,155 @@
-//! The resident models behind a bounded queue. One thread runs every request as a future and
-//! batches what they ask of the models.
+//! Admission and scheduling. One thread runs every request as a future, and gathers what they ask
+//! of the models into passes. Only the model threads run a network.
 
-mod asks;
-mod complete;
-mod compose;
+mod budget;
+mod caller;
 mod error;
+mod heartbeat;
 pub mod metrics;
-mod parse;
-mod pulse;
-mod punctuation;
-mod relations;
-mod resident;
-mod session;
-mod steering;
+mod models;
+pub mod queries;
+mod queue;
+mod step_loop;
+#[cfg(test)]
+mod tests;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, mpsc};
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
+use anyhow::anyhow;
 use futures::FutureExt;
-use futures::future::LocalBoxFuture;
-use serde::Serialize;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
-use utoipa::ToSchema;
+use futures::channel::{mpsc, oneshot};
+use futures::future::{Either, select};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-pub use complete::{Choice, CompleteRequest, CompleteResponse, Relations, Usage};
-pub use compose::{ComposeRequest, ComposeResponse, ComposedNode, Plan};
+pub use budget::Budget;
+pub use caller::Caller;
 pub use error::Error;
-pub use parse::{Input, Inputs, Markup};
-pub use punctuation::{
-    Analysed, Move, PunctuationLanguage, PunctuationRequest, Punctuator, Reference,
-    RephraseRequest, Rephrased, Restored,
-};
-pub use relations::{Relation, is_structural};
-pub use steering::{Steering, Strategy};
+pub use models::Models;
+pub use queue::Query;
 
-use crate::models::LanguageModel;
-use crate::models::dmrst::{BUNDLED, Parser};
-use crate::rst::Tree;
-use pulse::{Pulse, State};
-use resident::{Job, Resident};
+use heartbeat::{Heartbeat, State};
+use step_loop::{Job, StepLoop};
 
-/// What one request may ask for, and how many may wait.
-#[derive(Clone, Copy, Debug, clap::Args, Serialize, ToSchema)]
-#[command(next_help_heading = "Limits")]
-pub struct Limits {
-    /// Characters in one request to parse or punctuate
-    #[arg(long, default_value_t = 1_200_000, value_parser = clap::value_parser!(u32).range(1..=100_000_000))]
-    pub max_text_chars: u32,
-    /// EDUs in one request to parse
-    #[arg(long, default_value_t = 30_000, value_parser = clap::value_parser!(u32).range(1..))]
-    pub max_edus: u32,
-    /// Tokens in a prompt and its context, for either model
-    #[arg(long, default_value_t = 1024, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
-    pub max_prompt_tokens: u32,
-    /// Requests running or waiting; further ones are refused
-    #[arg(long, default_value_t = 128, value_parser = clap::value_parser!(u32).range(1..))]
-    pub max_requests: u32,
-    /// Seconds in one step of the engine, after which it counts as dead and liveness fails
-    #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
-    pub max_step_seconds: u32,
+/// Its threads end when it is dropped and the last request has ended.
+pub struct Scheduler {
+    pub models: Arc<Models>,
+    pub threads: usize,
+    pub pass_tokens: usize,
+    jobs: mpsc::UnboundedSender<Job>,
+    permits: Arc<Semaphore>,
+    heartbeat: Heartbeat,
 }
 
-impl Limits {
-    /// A longer prompt is refused without being tokenised.
-    pub fn max_prompt_chars(self) -> usize {
-        16 * self.max_prompt_tokens as usize
-    }
-
-    fn check_chars(self, field: &str, chars: usize) -> Result<(), Error> {
-        let limit = self.max_text_chars as usize;
-        let mend = format_args!(
-            "it has {chars} characters and the limit is {limit}; split it into smaller parts"
-        );
-        Error::unless(chars <= limit, field, mend)
-    }
-
-    /// The most bytes that a request with `chars` characters of text can need. JSON may spell one
-    /// character as two six-byte escapes.
-    pub fn bytes_for(chars: usize) -> usize {
-        12 * chars + (1 << 16)
-    }
-}
-
-pub struct Models {
-    pub parser: Parser,
-    /// Without one, the engine only parses.
-    pub language: Option<LanguageModel>,
-    pub punctuation: Punctuator,
-}
-
-impl Models {
-    /// With the bundled punctuation models.
-    pub fn new(parser: Parser, language: Option<LanguageModel>) -> anyhow::Result<Self> {
-        Ok(Self {
-            punctuation: Punctuator::new(parser.backend(), &[], BUNDLED, None)?,
-            parser,
-            language,
-        })
-    }
-
-    fn language(&self) -> Result<&LanguageModel, Error> {
-        self.language.as_ref().ok_or_else(|| {
-            Error::invalid("prompt", "no language model is loaded; start rhetor with --model")
-        })
-    }
-}
-
-#[derive(Clone)]
-pub struct Engine {
-    models: Arc<Models>,
-    limits: Limits,
-    steering: Steering,
-    jobs: mpsc::Sender<Job>,
-    places: Arc<Semaphore>,
-    pulse: Pulse,
-}
-
-impl Engine {
-    /// Starts the engine's threads, as many as the current thread pool has. They end with its last clone.
-    pub fn start(models: Models, limits: Limits, steering: Steering) -> anyhow::Result<Self> {
-        steering.check(false)?;
-        let (models, (jobs, queue)) = (Arc::new(models), mpsc::channel());
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(rayon::current_num_threads());
-        let pulse = Pulse::default();
-        let (shared, beating) = (models.clone(), pulse.clone());
-        // The loop runs inside the pool, so that a kernel starts without waking a thread.
-        pool.thread_name(|index| format!("engine-{index}")).build()?.spawn(move || {
-            catch_unwind(AssertUnwindSafe(|| Resident::new(&shared, limits).run(&queue, &beating)))
-                .ok();
-            beating.set(State::Stopped);
-        });
-        Ok(Self {
-            models,
-            limits,
-            steering,
+impl Scheduler {
+    pub fn start(
+        models: Models,
+        model_threads: ThreadPool,
+        permits: usize,
+    ) -> anyhow::Result<Self> {
+        let (jobs, queue) = mpsc::unbounded();
+        let scheduler = Self {
+            threads: model_threads.current_num_threads(),
+            pass_tokens: model_threads.install(|| models.backend.pass_tokens()),
+            models: Arc::new(models),
             jobs,
-            pulse,
-            places: Arc::new(Semaphore::new(limits.max_requests as usize)),
+            permits: Arc::new(Semaphore::new(permits)),
+            heartbeat: Heartbeat::default(),
+        };
+        let heartbeat = scheduler.heartbeat.clone();
+        let steps = StepLoop {
+            models: scheduler.models.clone(),
+            model_threads,
+            pass_tokens: scheduler.pass_tokens,
+            heartbeat: heartbeat.clone(),
+        };
+        // In a pool of one, the little that a request does with tensors wakes no other thread.
+        let thread = ThreadPoolBuilder::new().num_threads(1).thread_name(|_| "requests".into());
+        thread.build()?.spawn(move || {
+            catch_unwind(AssertUnwindSafe(|| steps.run(queue))).ok();
+            heartbeat.set(State::Stopped);
+        });
+        Ok(scheduler)
+    }
+
+    pub fn free_permits(&self) -> usize {
+        self.permits.available_permits()
+    }
+
+    pub fn is_alive(&self, longest_step: Duration) -> bool {
+        self.heartbeat.is_alive(longest_step)
+    }
+
+    /// A place for one request, if one is free.
+    pub fn admit(&self) -> Result<Permit<'_>, Error> {
+        let permit = self.permits.clone().try_acquire_owned().map_err(|_| Error::Busy)?;
+        Ok(Permit { jobs: &self.jobs, permit })
+    }
+}
+
+pub struct Permit<'a> {
+    jobs: &'a mpsc::UnboundedSender<Job>,
+    permit: OwnedSemaphorePermit,
+}
+
+impl Permit<'_> {
+    pub fn submit<T: Send + 'static>(
+        self,
+        request: impl AsyncFnOnce(&Caller) -> Result<T, Error> + Send + 'static,
+    ) -> Pending<T> {
+        let (mut reply, answer) = oneshot::channel();
+        let job = move |caller: Caller| {
+            async move {
+                let result = {
+                    let work = pin!(AssertUnwindSafe(request(&caller)).catch_unwind());
+                    // A caller who has left stops costing compute.
+                    let Either::Right((result, _)) = select(reply.cancellation(), work).await
+                    else {
+                        return;
+                    };
+                    result.unwrap_or_else(|_| Err(anyhow!("the request panicked").into()))
+                };
+                // Whoever has an answer finds its place free.
+                drop(caller);
+                reply.send(result).ok();
+            }
+            .boxed_local()
+        };
+        self.jobs.unbounded_send((self.permit, Box::new(job))).ok();
+        Pending(answer)
+    }
+}
+
+/// A request that is under way. Await it on any runtime, or [`wait`](Self::wait). Dropping it cancels the request.
+#[must_use]
+pub struct Pending<T>(oneshot::Receiver<Result<T, Error>>);
+
+impl<T> Pending<T> {
+    /// Blocks this thread until the answer comes.
+    pub fn wait(self) -> Result<T, Error> {
+        futures::executor::block_on(self)
+    }
+}
+
+impl<T> From<Result<Self, Error>> for Pending<T> {
+    fn from(started: Result<Self, Error>) -> Self {
+        started.unwrap_or_else(|error| {
+            let (reply, answer) = oneshot::channel();
+            reply.send(Err(error)).ok();
+            Self(answer)
         })
     }
-
-    pub fn models(&self) -> &Models {
-        &self.models
-    }
-
-    pub fn limits(&self) -> Limits {
-        self.limits
-    }
-
-    pub fn relations(&self) -> Vec<Relation> {
-        relations::describe(&self.models.parser.config)
-    }
-
-    pub fn steering(&self) -> Steering {
-        self.steering
-    }
-
-    /// Requests running or waiting.
-    pub fn requests(&self) -> usize {
-        self.limits.max_requests as usize - self.places.available_permits()
-    }
-
-    pub fn is_alive(&self) -> bool {
-        self.pulse.is_alive(Duration::from_secs(self.limits.max_step_seconds.into()))
-    }
-
-    /// A place in the queue, if one is free.
-    pub fn admit(&self) -> Result<Place, Error> {
-        let permit = self.places.clone().try_acquire_owned().map_err(|_| Error::Busy)?;
-        Ok(Place { engine: self.clone(), _permit: permit })
-    }
-
-    pub async fn complete(&self, request: CompleteRequest) -> Result<CompleteResponse, Error> {
-        self.admit()?.complete(request, |_, _| ())?.await
-    }
-
-    pub async fn compose(&self, request: ComposeRequest) -> Result<ComposeResponse, Error> {
-        let place = self.admit()?;
-        let checked = request.check(self)?;
-        place.submit(|resident| checked.run(resident).boxed_local()).await
-    }
-
-    /// A tree for each input, in order.
-    pub async fn parse(&self, inputs: Inputs) -> Result<Vec<Tree>, Error> {
-        let place = self.admit()?;
-        let size = inputs.check(&self.models.parser, self.limits)?;
-        place.submit(move |resident| inputs.run(resident, size).boxed_local()).await
-    }
-
-    /// The language model's perplexity over all of `text` but its first token.
-    pub async fn perplexity(&self, text: String) -> Result<f64, Error> {
-        self.admit()?
-            .submit(|resident| async move { resident.perplexity(&text) }.boxed_local())
-            .await
-    }
-
-    /// Refuses a text that either model cannot take with `more` tokens after it. Returns the
-    /// language model's count of its tokens.
-    fn measure(&self, field: &str, text: &str, more: usize) -> Result<usize, Error> {
-        let (language, longest) = (self.models.language()?, self.limits.max_prompt_chars());
-        let mend = format_args!("with its context it has over {longest} characters; shorten them");
-        Error::unless(text.chars().count() <= longest, field, mend)?;
-        let count = language.encode(text)?.len();
-        let length = count.max(self.models.parser.reader().read(text, &[])?.len());
-        let mend = format_args!(
-            "it asks for {more} tokens, which the language model cannot hold; lower max_tokens"
-        );
-        let room = language
-            .network
-            .max_length
-            .checked_sub(more + 2)
-            .ok_or_else(|| Error::invalid(field, mend))?;
-        let limit = room.min(self.limits.max_prompt_tokens as usize);
-        let mend = format_args!("with its context it has {length} tokens; shorten them to {limit}");
-        Error::unless(length <= limit, field, mend).map(|()| count)
-    }
 }
 
-/// A place in the queue, which serves one request. Dropping it, or that request's future, frees it.
-pub struct Place {
-    engine: Engine,
-    _permit: OwnedSemaphorePermit,
-}
+impl<T> Future for Pending<T> {
+    type Output = Result<T, Error>;
 
-impl Place {
-    /// A faulty request is refused before the future is made. `announce` is told each choice and its
-    /// index as soon as it is final.
-    pub fn complete<A: Fn(usize, &Choice) + Send + 'static>(
-        self,
-        request: CompleteRequest,
-        announce: A,
-    ) -> Result<impl Future<Output = Result<CompleteResponse, Error>> + use<A>, Error> {
-        let checked = request.check(&self.engine)?;
-        Ok(self.submit(|resident| checked.run(resident, announce).boxed_local()))
-    }
-
-    async fn submit<T: Send + 'static>(
-        self,
-        work: impl for<'a> FnOnce(&'a Resident<'a>) -> LocalBoxFuture<'a, Result<T, Error>>
-        + Send
-        + 'static,
-    ) -> Result<T, Error> {
-        let (mut reply, answer) = oneshot::channel();
-        let job: Job =
-            Box::new(move |resident| {
-                async move {
-                    // A caller who has left stops costing compute.
-                    let result = tokio::select! {
-                        biased;
-                        () = reply.closed() => return,
-                        result = AssertUnwindSafe(work(resident)).catch_unwind() => result,
-                    };
-                    reply
-                        .send(result.unwrap_or_else(|_| {
-                            Err(anyhow::anyhow!("the request panicked").into())
-                        }))
-                        .ok();
-                }
-                .boxed_local()
-            });
-        let stopped = || Error::Internal(anyhow::anyhow!("the engine has stopped"));
-        self.engine.jobs.send(job).map_err(|_| stopped())?;
-        answer.await.map_err(|_| stopped())?
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let stopped = |_| Err(anyhow!("the engine has stopped").into());
+        self.0.poll_unpin(context).map(|answer| answer.unwrap_or_else(stopped))
     }
 }

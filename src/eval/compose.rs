@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::{figure, table};
 use crate::corpus::Document;
-use crate::engine::{ComposeResponse, Plan, is_structural};
 use crate::rst::{Label, Node};
+use crate::tasks::{ComposeResponse, Plan, is_structural};
 
 const LEAVES: Range<usize> = 3..9;
 
@@ -16,7 +16,8 @@ pub fn plans(documents: &[Document], labels: &[Label], count: usize) -> Vec<Plan
     let mut plans = Vec::new();
     for Document { tree, sentences, .. } in documents {
         for (index, root) in tree.nodes.iter().enumerate().filter(|_| tree.is_whole()) {
-            let (first, nodes) = (root.left.start, &tree.nodes[index..][..root.span().len() - 1]);
+            let first = root.left.start;
+            let nodes = &tree.nodes[index..][..root.span().len() - 1];
             let opens =
                 first == 0 || sentences.as_ref().is_none_or(|own| own[first - 1] != own[first]);
             let usable = |node: &Node| labels.contains(&node.label) && !is_structural(&node.label);

@@ -7,7 +7,8 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use crate::corpus::{Document, align};
-use crate::models::dmrst::{Evidence, Pair, Parsed, Parser, Text, argmax};
+use crate::models::dmrst::{Evidence, Pair, Parsed, Parser, Text};
+
 use crate::rst::parseval::{Counts, Parseval};
 use crate::rst::{Label, Tree};
 use crate::text::layout;
@@ -81,12 +82,12 @@ impl Scores {
         documents: &[Document],
         gold_edus: bool,
     ) -> Result<()> {
-        let mut reader = parser.reader();
+        let mut tokenizer = parser.tokenizer();
         for documents in documents.chunks(DOCUMENTS_PER_BATCH) {
             let texts = documents.iter().map(|Document { name, tree, .. }| {
                 let tokens = match gold_edus {
-                    true => align(&mut reader, tree).with_context(|| format!("in {name}"))?.0,
-                    false => reader.read(&tree.text, &[])?,
+                    true => align(&mut tokenizer, tree).with_context(|| format!("in {name}"))?.0,
+                    false => tokenizer.tokenise(&tree.text, &[])?,
                 };
                 Ok(Text {
                     given: gold_edus.then(|| tree.edus.clone()),
@@ -118,8 +119,9 @@ impl Scores {
         documents: impl IntoIterator<Item = &'a Document>,
         incremental: bool,
     ) -> Result<()> {
-        let mut reader = parser.reader();
-        let (mut pairs, mut labels) = (Vec::new(), Vec::new());
+        let mut tokenizer = parser.tokenizer();
+        let mut pairs = Vec::new();
+        let mut labels = Vec::new();
         for document in documents {
             let tree = &document.tree;
             for node in &tree.nodes {
@@ -129,19 +131,18 @@ impl Scores {
                     continue;
                 }
                 let cut = tree.edus[node.right.start].start - extent.start;
-                let tokens = reader.read(&tree.text[extent], &[cut])?;
-                let split = tokens.at([cut])[0];
-                if (within.is_some() || tokens.len() <= SHORT_PAIR)
-                    && (1..tokens.len()).contains(&split)
+                let tokens = tokenizer.tokenise(&tree.text[extent], &[cut])?;
+                if let Some(pair) = Pair::at(tokens, cut)
+                    .filter(|pair| within.is_some() || pair.tokens.len() <= SHORT_PAIR)
                 {
-                    pairs.push(Pair { tokens, split, incremental });
+                    pairs.push(Pair { incremental, ..pair });
                     labels.push(&node.label);
                 }
             }
         }
         let tally = if incremental { &mut self.incremental_pairs } else { &mut self.pairs };
-        for (verdict, gold) in parser.judge(&pairs.iter().collect::<Vec<_>>())?.iter().zip(labels) {
-            let predicted = &parser.config.labels[argmax(&verdict.probabilities)];
+        for (scores, gold) in parser.judge(&pairs.iter().collect::<Vec<_>>())?.iter().zip(labels) {
+            let predicted = &parser.config.labels[scores.best()];
             tally.entry(predicted.clone()).or_default().predicted += 1;
             let counts = tally.entry(gold.clone()).or_default();
             counts.gold += 1;

@@ -1,7 +1,7 @@
 //! The paper's Figure 3: how far apart the parser puts a step's candidates, step by step.
 
 use super::steering::Outcome;
-use crate::steer::Step;
+use crate::decode::Step;
 
 /// Steps that fewer completions reach are left out.
 const LEAST_SHARE: f64 = 0.05;
@@ -28,7 +28,8 @@ pub fn spreads(outcomes: &[Outcome]) -> Vec<f64> {
 
 /// A bar for each step.
 pub fn svg(spreads: &[f64]) -> String {
-    let ([width, height], [left, top, right, bottom]) = (SIZE, MARGINS);
+    let [width, height] = SIZE;
+    let [left, top, right, bottom] = MARGINS;
     let tenths = (10.0 * spreads.iter().copied().fold(0.1, f64::max)).ceil();
     let y = |value: f64| height - bottom - (height - bottom - top) * value * 10.0 / tenths;
     let slot = (width - left - right) / spreads.len().max(1) as f64;
@@ -42,7 +43,8 @@ pub fn svg(spreads: &[f64]) -> String {
         ));
     }
     for (index, &spread) in spreads.iter().enumerate() {
-        let (step, middle) = (index + 1, left + slot * (index as f64 + 0.5));
+        let step = index + 1;
+        let middle = left + slot * (index as f64 + 0.5);
         parts.push(format!(
             r##"<path d="M{middle:.1} {:.1}V{:.1}" stroke="#2f6690" stroke-width="{:.1}"><title>Step {step}: {spread:.3}</title></path>"##,
             y(0.0), y(spread), 0.75 * slot

@@ -66,8 +66,8 @@ pub fn by_mark<'a>(gold: &'a [Sentence], restored: &'a [Sentence]) -> BTreeMap<&
     for (mut gold, own) in slots(gold).zip(slots(restored)) {
         gold.iter().for_each(|kind| counts.entry(kind).or_default().gold += 1);
         for kind in own {
-            let (counts, place) =
-                (counts.entry(kind).or_default(), gold.iter().position(|k| *k == kind));
+            let counts = counts.entry(kind).or_default();
+            let place = gold.iter().position(|k| *k == kind);
             counts.predicted += 1;
             counts.matched += usize::from(place.map(|place| gold.remove(place)).is_some());
         }

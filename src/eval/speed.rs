@@ -6,7 +6,7 @@ use anyhow::Result;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::models::dmrst::{Parser, pass_tokens};
+use crate::models::dmrst::Parser;
 use crate::models::{Decoder, EncoderBatch, KvCache, Prefix};
 
 /// Ids below this are ordinary tokens in every vocabulary.
@@ -21,7 +21,8 @@ fn ids(count: usize, random: &mut impl Rng) -> Vec<u32> {
 /// The median time of `run`, which returns its own, over at least three runs and `total`.
 fn median_seconds(total: Duration, mut run: impl FnMut() -> Result<Duration>) -> Result<f64> {
     run()?;
-    let (started, mut times) = (Instant::now(), Vec::new());
+    let started = Instant::now();
+    let mut times = Vec::new();
     while times.len() < 3 || started.elapsed() < total {
         times.push(run()?);
     }
@@ -32,7 +33,7 @@ fn median_seconds(total: Duration, mut run: impl FnMut() -> Result<Duration>) ->
 /// Tokens a second through the parser's encoder, in passes of the size that parsing uses.
 pub fn encoding(parser: &Parser, sequences: usize, length: usize, total: Duration) -> Result<f64> {
     let all = ids(sequences * length, &mut ChaCha8Rng::seed_from_u64(0));
-    let passes = all.len().div_ceil(pass_tokens(parser.backend()));
+    let passes = all.len().div_ceil(parser.backend().pass_tokens());
     let seconds = median_seconds(total, || {
         let started = Instant::now();
         for pass in all.chunks(length * sequences.div_ceil(passes)) {
@@ -47,7 +48,8 @@ pub fn encoding(parser: &Parser, sequences: usize, length: usize, total: Duratio
 
 /// Tokens a second in greedy decoding, after a short prompt.
 pub fn decoding(decoder: &Decoder, sequences: usize, total: Duration) -> Result<f64> {
-    let (mut cache, mut random) = (KvCache::default(), ChaCha8Rng::seed_from_u64(0));
+    let mut cache = KvCache::default();
+    let mut random = ChaCha8Rng::seed_from_u64(0);
     let seconds = median_seconds(total, || {
         let mut reads: Vec<_> =
             (0..sequences).map(|_| (Prefix::default(), ids(PROMPT_TOKENS, &mut random))).collect();

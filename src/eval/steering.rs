@@ -1,15 +1,15 @@
 //! Steering by the paper's two measures, Correct% and perplexity, and by a second parser's opinion.
 
 use anyhow::{Context, Result, bail};
+use futures::TryStreamExt;
 use futures::future::try_join;
 use serde::Serialize;
 
 use super::{figure, table};
-use crate::engine::{CompleteRequest, Engine, Relations};
-use crate::models::dmrst::{Pair, Parser, argmax};
+use crate::decode::Step;
 use crate::rst::Label;
-use crate::steer::Step;
-use crate::steer::sentence::looks_finished;
+use crate::tasks::{CompleteRequest, Engine, Relations};
+use crate::text::sentences::looks_finished;
 
 /// The seven relations that the paper reports.
 pub const PAPER_RELATIONS: [&str; 7] = [
@@ -70,9 +70,10 @@ pub async fn complete(
 }
 
 /// Completions in the layout that the paper's authors published: a `Prompt:` line, then a line for
-/// each relation. `parser` says whether each holds.
-pub fn read_published(text: &str, parser: &Parser) -> Result<Vec<Outcome>> {
-    let (mut prompt, mut outcomes) = (None, Vec::new());
+/// each relation. The parser says whether each holds.
+pub async fn read_published(text: &str, engine: &Engine) -> Result<Vec<Outcome>> {
+    let mut prompt = None;
+    let mut outcomes = Vec::new();
     for (name, rest) in text.lines().filter_map(|line| line.split_once(':')) {
         let relation = match name {
             "Prompt" => {
@@ -88,10 +89,12 @@ pub fn read_published(text: &str, parser: &Parser) -> Result<Vec<Outcome>> {
         let text = rest.split_whitespace().flat_map(|word| [" ", word]).collect();
         outcomes.push(Outcome { prompt, relation, text, ..Outcome::default() });
     }
-    for (label, outcome) in labels(parser, &outcomes)?.into_iter().zip(&mut outcomes) {
-        outcome.satisfied =
-            outcome.relation.as_ref().map(|name| label.is_some_and(|label| label.answers_to(name)));
-        outcome.parsed_as = label.map(Label::to_string);
+    for (label, outcome) in labels(engine, &outcomes).await?.into_iter().zip(&mut outcomes) {
+        outcome.satisfied = outcome
+            .relation
+            .as_ref()
+            .map(|name| label.as_ref().is_some_and(|label| label.answers_to(name)));
+        outcome.parsed_as = label.map(String::from);
     }
     Ok(outcomes)
 }
@@ -99,44 +102,31 @@ pub fn read_published(text: &str, parser: &Parser) -> Result<Vec<Outcome>> {
 /// Fills in the perplexities, and the judge's opinions if there is one.
 pub async fn score(
     engine: &Engine,
-    judge: Option<&Parser>,
+    judge: Option<&Engine>,
     outcomes: &mut [Outcome],
 ) -> Result<()> {
-    for outcome in &mut *outcomes {
-        outcome.perplexity =
-            engine.perplexity(format!("{}{}", outcome.prompt, outcome.text)).await?;
-    }
+    let texts =
+        outcomes.iter().map(|own| engine.perplexity(&format!("{}{}", own.prompt, own.text)));
+    let perplexities: Vec<f64> = engine.each(texts).try_collect().await?;
+    outcomes.iter_mut().zip(perplexities).for_each(|(outcome, own)| outcome.perplexity = own);
     let Some(judge) = judge else { return Ok(()) };
-    for (label, outcome) in labels(judge, outcomes)?.into_iter().zip(outcomes) {
+    for (label, outcome) in labels(judge, outcomes).await?.into_iter().zip(outcomes) {
         let class = |name: &String| name.parse().map_or(name.clone(), |label: Label| label.class);
         outcome.judge_agrees = outcome
             .relation
             .as_ref()
-            .map(|name| label.is_some_and(|label| label.answers_to(&class(name))));
-        outcome.judged_as = label.map(Label::to_string);
+            .map(|name| label.as_ref().is_some_and(|label| label.answers_to(&class(name))));
+        outcome.judged_as = label.map(String::from);
     }
     Ok(())
 }
 
 /// The label of each prompt and its text as two EDUs; `None` where the text is empty.
-fn labels<'a>(parser: &'a Parser, outcomes: &[Outcome]) -> Result<Vec<Option<&'a Label>>> {
-    let (mut reader, mut pairs) = (parser.reader(), Vec::new());
-    for Outcome { prompt, text, .. } in outcomes {
-        let tokens = reader.read(&format!("{prompt}{text}"), &[prompt.len()])?;
-        let split = tokens.at([prompt.len()])[0];
-        pairs.push((1..tokens.len()).contains(&split).then_some(Pair {
-            tokens,
-            split,
-            incremental: false,
-        }));
-    }
-    let mut verdicts =
-        rayon::scope(|_| parser.judge(&pairs.iter().flatten().collect::<Vec<_>>()))?.into_iter();
-    let label = |pair: &Option<Pair>| {
-        let verdict = pair.as_ref().and_then(|_| verdicts.next())?;
-        Some(&parser.config.labels[argmax(&verdict.probabilities)])
-    };
-    Ok(pairs.iter().map(label).collect())
+async fn labels(engine: &Engine, outcomes: &[Outcome]) -> Result<Vec<Option<Label>>> {
+    Ok(engine
+        .each(outcomes.iter().map(|own| engine.label(&own.prompt, &own.text)))
+        .try_collect()
+        .await?)
 }
 
 pub const COLUMNS: [&str; 5] = ["Correct%", "Judge%", "Finished%", "Words", "Perplexity"];

@@ -4,8 +4,7 @@ use std::fmt;
 
 use anyhow::Result;
 
-use crate::models::dmrst::without_pause;
-use crate::models::syntax::{Features, Syntax};
+use crate::models::syntax::Syntax;
 use crate::punct::Sentence;
 use crate::rst::parseval::Counts;
 
@@ -17,29 +16,27 @@ pub fn parse_all(
     gold: &[Sentence],
     allowed: impl Fn(&str) -> bool,
 ) -> Result<(Vec<Sentence>, Vec<Vec<f32>>)> {
-    let (mut parsed, mut views) = (gold.to_vec(), Vec::new());
+    let mut parsed = gold.to_vec();
+    let mut views = Vec::new();
     for sentences in parsed.chunks_mut(SENTENCES_AT_ONCE) {
-        views.extend(syntax.annotate(&features(syntax, sentences)?, sentences, &allowed)?);
+        views.extend(syntax.annotate(&syntax.features(sentences)?, sentences, &allowed)?);
     }
     Ok((parsed, views))
-}
-
-fn features(syntax: &Syntax, sentences: &[Sentence]) -> Result<Features> {
-    without_pause(syntax.features(sentences, &async || Ok(())))
 }
 
 /// The sentence ends that it finds in `gold` as a transcript: run together, as written, in lower case.
 pub fn sentence_ends(syntax: &Syntax, gold: &[Sentence]) -> Result<Counts> {
     let mut counts = Counts::default();
     for sentences in gold.chunks(SENTENCES_AT_ONCE) {
-        let (mut whole, mut starts) = (Sentence::default(), Vec::new());
+        let mut whole = Sentence::default();
+        let mut starts = Vec::new();
         for sentence in sentences.iter().map(Sentence::as_written) {
             starts.extend((0..sentence.words.len()).map(|word| word == 0));
             whole = whole.followed_by(sentence);
         }
         whole.words.iter_mut().for_each(|word| word.token.form = word.token.form.to_lowercase());
         for (odds, starts) in
-            syntax.start_odds(&features(syntax, &[whole])?)?.into_iter().zip(starts).skip(1)
+            syntax.start_odds(&syntax.features(&[whole])?)?.into_iter().zip(starts).skip(1)
         {
             let [matched, predicted, gold] =
                 [starts && odds > 0.0, odds > 0.0, starts].map(usize::from);

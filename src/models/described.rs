@@ -16,11 +16,13 @@ pub trait Description: Serialize + DeserializeOwned {
 
     /// `None` if the file holds something else.
     fn read(file: &Checkpoint) -> Result<Option<Self>> {
-        let (name, key) = (file.name(), format!("rhetor.{}", Self::KIND));
+        let name = file.name();
+        let key = format!("rhetor.{}", Self::KIND);
         let Some(json) = file.metadata(&key) else { return Ok(None) };
         let unreadable = || format!("the description inside {name} is damaged");
         let stored: Value = serde_json::from_str(json).with_context(unreadable)?;
-        let (format, own) = (&stored["format"], Self::FORMAT);
+        let format = &stored["format"];
+        let own = Self::FORMAT;
         ensure!(
             format.as_u64().is_some_and(|format| (1..=own.into()).contains(&format)),
             "{name} has format {format} and this rhetor reads {own}; upgrade rhetor"

@@ -30,9 +30,9 @@ struct Config {
 impl Config {
     fn norm(&self, weights: &VarBuilder) -> Result<Norm> {
         let get = |name| weights.get(self.hidden_size, name);
-        Ok(Norm {
+        Ok(Norm::Layer {
             weight: get("LayerNorm.weight")?,
-            bias: Some(get("LayerNorm.bias")?),
+            bias: get("LayerNorm.bias")?,
             epsilon: self.layer_norm_eps,
         })
     }
@@ -40,10 +40,10 @@ impl Config {
 
 struct Layer {
     qkv: Linear,
-    mix: Linear,
+    o_proj: Linear,
     attention_norm: Norm,
-    expand: Linear,
-    contract: Linear,
+    up_proj: Linear,
+    down_proj: Linear,
     output_norm: Norm,
 }
 
@@ -54,7 +54,8 @@ impl Layer {
         weights: &VarBuilder,
         adapters: Option<(VarBuilder, usize)>,
     ) -> Result<Self> {
-        // The stored maps `parts`, each `inputs → outputs`, side by side under one adapter.
+        // The stored maps `parts`, each `inputs → outputs`, side by side under the adapter
+        // that parser files call `name`.
         let linear =
             |name: &str, parts: &[&str], inputs: usize, outputs: usize| -> Result<Linear> {
                 let joined = |shape: &[usize], kind| {
@@ -62,7 +63,8 @@ impl Layer {
                     Tensor::cat(&parts.collect::<Result<Vec<_>, _>>()?, 0)
                 };
                 let adapter = adapters.as_ref().map(|(adapters, rank)| {
-                    let (own, bound) = (adapters.pp(name), (inputs as f64).sqrt().recip());
+                    let own = adapters.pp(name);
+                    let bound = (inputs as f64).sqrt().recip();
                     Ok::<_, candle_core::Error>(Adapter {
                         down: own.get_with_hints(
                             (*rank, inputs),
@@ -82,14 +84,15 @@ impl Layer {
                     adapter.transpose()?,
                 )?)
             };
-        let (width, inner) = (config.hidden_size, config.intermediate_size);
+        let width = config.hidden_size;
+        let inner = config.intermediate_size;
         let qkv = ["attention.self.query", "attention.self.key", "attention.self.value"];
         Ok(Self {
             qkv: linear("qkv", &qkv, width, width)?,
-            mix: linear("mix", &["attention.output.dense"], width, width)?,
+            o_proj: linear("mix", &["attention.output.dense"], width, width)?,
             attention_norm: config.norm(&weights.pp("attention.output"))?,
-            expand: linear("expand", &["intermediate.dense"], width, inner)?,
-            contract: linear("contract", &["output.dense"], inner, width)?,
+            up_proj: linear("expand", &["intermediate.dense"], width, inner)?,
+            down_proj: linear("contract", &["output.dense"], inner, width)?,
             output_norm: config.norm(&weights.pp("output"))?,
         })
     }
@@ -102,9 +105,9 @@ impl Layer {
         plan: &AttentionPlan,
     ) -> Result<Tensor> {
         let attended =
-            self.mix.forward(&backend.attention(&self.qkv.forward(x)?, cache, plan)?)?;
+            self.o_proj.forward(&backend.attention(&self.qkv.forward(x)?, cache, plan)?)?;
         let x = backend.norm(&attended, Some(x), &self.attention_norm)?;
-        let fed = self.contract.forward(&backend.gelu(&self.expand.forward(&x)?)?)?;
+        let fed = self.down_proj.forward(&backend.gelu(&self.up_proj.forward(&x)?)?)?;
         Ok(backend.norm(&fed, Some(&x), &self.output_norm)?)
     }
 }
@@ -183,8 +186,9 @@ impl Encoder {
         let Backbone { checkpoint, weights } =
             backbone.map_or_else(|| Backbone::open(source), Ok)?;
         let weights = weights.set_device(backend.device().clone());
-        let (width, count, embeddings) =
-            (config.hidden_size, config.num_attention_heads, weights.pp("embeddings"));
+        let width = config.hidden_size;
+        let count = config.num_attention_heads;
+        let embeddings = weights.pp("embeddings");
         let positions = embeddings
             .get((config.max_position_embeddings, width), "position_embeddings.weight")?;
         let kinds =
@@ -254,8 +258,8 @@ impl Encoder {
             batch.ids.extend(*ids);
             batch.sequences.push(cache.extend(prefix, rows, *open)?);
         }
-        let ((x, plan), states) =
-            (self.run(batch, extra, &cache.layers)?, &cache.layers[self.layers.len()]);
+        let (x, plan) = self.run(batch, extra, &cache.layers)?;
+        let states = &cache.layers[self.layers.len()];
         self.backend.remember(states, &finish(&x)?, &plan)?;
         Ok(states)
     }

@@ -20,7 +20,8 @@ impl LanguageModel {
         let source = Source::new(spec)?;
         let (network, tokenizer) =
             rayon::join(|| Decoder::load(backend, &source), || source.tokenizer());
-        let (mut network, tokenizer) = (network?, tokenizer?);
+        let mut network = network?;
+        let tokenizer = tokenizer?;
         let special =
             tokenizer.get_added_tokens_decoder().into_iter().filter(|(_, token)| token.special);
         network.end_tokens.extend(special.map(|(id, _)| id));

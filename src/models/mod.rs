@@ -1,4 +1,5 @@
 //! The networks, and how they are found and loaded. One definition serves CPU, CUDA and training.
+//! Every call is synchronous, and work that can be long is offered in bounded steps.
 
 mod checkpoint;
 mod decoder;
@@ -8,6 +9,7 @@ pub mod embedded;
 mod encoder;
 mod kv_cache;
 mod language;
+mod layers;
 mod source;
 pub mod syntax;
 mod windowed;
@@ -19,4 +21,4 @@ pub use encoder::{Adapters, Backbone, Encoder, EncoderBatch};
 pub use kv_cache::{KvCache, Prefix};
 pub use language::LanguageModel;
 pub use source::Source;
-pub use windowed::Windows;
+pub use windowed::{Window, Windows};

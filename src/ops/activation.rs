@@ -44,8 +44,10 @@ impl Backend {
 
     /// `silu(gate) · up`, where each row is `gate` followed by `up`.
     pub fn gated_silu(&self, x: &Tensor) -> Result<Tensor> {
-        let (rows, width) = (x.dim(0)?, x.dim(1)? / 2);
-        let (gate, up) = (x.narrow(1, 0, width)?, x.narrow(1, width, width)?);
+        let rows = x.dim(0)?;
+        let width = x.dim(1)? / 2;
+        let gate = x.narrow(1, 0, width)?;
+        let up = x.narrow(1, width, width)?;
         let Some(level) = self.level.filter(|_| !x.track_op()) else { return gate.silu()? * up };
         let values = with_rows([&gate, &up], |[gate, up]| {
             map_rows(rows, width, |row, out| {

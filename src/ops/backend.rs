@@ -2,13 +2,14 @@
 
 use anyhow::{Result, bail};
 use candle_core::Device;
-use clap::ValueEnum;
 use fearless_simd::Level;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use strum::{EnumMessage, VariantArray};
 
 use super::gpu;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumMessage, VariantArray)]
+#[serde(rename_all = "lowercase")]
 pub enum DeviceChoice {
     /// The first GPU if this build can use one, else the CPU
     Auto,
@@ -18,7 +19,7 @@ pub enum DeviceChoice {
 }
 
 /// The format of the weights in large matrix products. All else is `f32`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, utoipa::ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumMessage, VariantArray)]
 #[serde(rename_all = "lowercase")]
 pub enum Precision {
     /// The default on a CPU
@@ -28,7 +29,7 @@ pub enum Precision {
     F32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, utoipa::ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumMessage, VariantArray)]
 #[serde(rename_all = "lowercase")]
 pub enum Kernels {
     /// AVX-512 with VNNI: Ice Lake, Zen 4 and later
@@ -122,6 +123,11 @@ impl Backend {
 
     pub fn kernels(&self) -> Kernels {
         self.kernels
+    }
+
+    /// Tokens in one pass: what the caches of this pool's threads hold, or enough to keep a GPU busy.
+    pub fn pass_tokens(&self) -> usize {
+        if self.device.is_cpu() { 256 * rayon::current_num_threads() } else { 16_384 }
     }
 
     /// The same device and kernels in `f32`, for small layers whose rounding would show.

@@ -22,7 +22,8 @@ pub struct Panels {
 
 impl Panels {
     pub fn pack(right: Matrix<'_>) -> Self {
-        let (depth, cols) = (right.rows(), right.cols());
+        let depth = right.rows();
+        let cols = right.cols();
         let values = map_rows(cols.div_ceil(PANEL), depth * PANEL, |index, panel| {
             let own = index * PANEL..cols.min((index + 1) * PANEL);
             let block = right.block(0..depth, own.clone());
@@ -87,12 +88,14 @@ impl Panels {
 
     unsafe fn spread(&self, level: Level, left: Matrix<'_>, start: Start<'_>, out: Output) {
         assert_eq!(left.cols(), self.depth);
-        let (rows, panels) = (left.rows(), self.cols.div_ceil(PANEL));
+        let rows = left.rows();
+        let panels = self.cols.div_ceil(PANEL);
         for_each(rows.div_ceil(BLOCK) * panels, rows.min(BLOCK) * self.depth * 4, |task| {
-            let (first, panel) = (task / panels * BLOCK, task % panels);
+            let first = task / panels * BLOCK;
+            let panel = task % panels;
             let own = first..rows.min(first + BLOCK);
-            let (left, out) =
-                (left.block(own.clone(), 0..self.depth), out.block(own, 0..self.cols));
+            let left = left.block(own.clone(), 0..self.depth);
+            let out = out.block(own, 0..self.cols);
             // SAFETY: each task has its own rows and panel.
             dispatch!(level, simd => unsafe { self.multiply_panel(simd, left, panel, start, out) });
         });

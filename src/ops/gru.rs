@@ -57,7 +57,8 @@ impl Backend {
             places[row as usize] = place as u32;
         }
         let gates = gates.index_select(&Tensor::new(visited, self.device())?, 0)?;
-        let (mut states, mut done) = (Vec::with_capacity(steps.len()), 0);
+        let mut states = Vec::with_capacity(steps.len());
+        let mut done = 0;
         for count in steps.iter().map(Vec::len) {
             state = self.gru_step(
                 &gates.narrow(0, done, count)?,
@@ -85,7 +86,8 @@ impl Backend {
         let opened = candle_nn::ops::sigmoid(
             &(gates.narrow(1, 0, 2 * width)? + carried.narrow(1, 0, 2 * width)?)?,
         )?;
-        let (reset, update) = (opened.narrow(1, 0, width)?, opened.narrow(1, width, width)?);
+        let reset = opened.narrow(1, 0, width)?;
+        let update = opened.narrow(1, width, width)?;
         let new = (gates.narrow(1, 2 * width, width)?
             + (reset * carried.narrow(1, 2 * width, width)?)?)?
         .tanh()?;
@@ -103,9 +105,11 @@ fn unrolled(
     initial: &Tensor,
     steps: Vec<Vec<u32>>,
 ) -> Result<Tensor> {
-    let (rows, (count, width)) = (gates.dim(0)?, initial.dims2()?);
+    let rows = gates.dim(0)?;
+    let (count, width) = initial.dims2()?;
     let at = move |row: usize, parts: usize| row * parts * width..(row + 1) * parts * width;
-    let (mut before, mut after) = (vec![0.0; rows * width], vec![0.0; rows * width]);
+    let mut before = vec![0.0; rows * width];
+    let mut after = vec![0.0; rows * width];
     let mut carried = vec![0.0; rows * 3 * width];
     let mut state = initial.flatten_all()?.to_vec1::<f32>()?;
     with_rows([gates, weight, bias], |[gates, weight, bias]| {
@@ -114,7 +118,8 @@ fn unrolled(
             let active = Matrix::new(&state[..step.len() * width], width);
             let projected = panels.product(level, active, Start::Bias(bias.row(0)));
             for (index, row) in step.iter().map(|&row| row as usize).enumerate() {
-                let (state, projected) = (&mut state[at(index, 1)], &projected[at(index, 3)]);
+                let state = &mut state[at(index, 1)];
+                let projected = &projected[at(index, 3)];
                 before[at(row, 1)].copy_from_slice(state);
                 carried[at(row, 3)].copy_from_slice(projected);
                 dispatch!(level, simd => cell(simd, gates.row(row), projected, &before[at(row, 1)], state));
@@ -128,7 +133,8 @@ fn unrolled(
     differentiable([gates, weight, &small], after, width, move |dy| {
         with_rows([&saved[0], &saved[1], dy], |[gates, weight, dy]| {
             let panels = Panels::pack(weight);
-            let (mut d_gates, mut d_carried) = (vec![0.0; carried.len()], vec![0.0; carried.len()]);
+            let mut d_gates = vec![0.0; carried.len()];
+            let mut d_carried = vec![0.0; carried.len()];
             let mut d_state = vec![0.0; count * width];
             for step in steps.iter().rev() {
                 let mut d_step = Vec::with_capacity(step.len() * 3 * width);
@@ -181,8 +187,10 @@ fn cell<S: Simd>(simd: S, gates: &[f32], carried: &[f32], state: &[f32], out: &m
 /// `d_state` comes in as the later steps' gradient, and leaves as the earlier state's direct one.
 #[simd]
 fn cell_gradient<S: Simd>(simd: S, inputs: [&[f32]; 4], outputs: [&mut [f32]; 3]) {
-    let ([gates, carried, state, dy], [d_gates, d_carried, d_state]) = (inputs, outputs);
-    let (width, one) = (state.len(), f32x16::splat(simd, 1.0));
+    let [gates, carried, state, dy] = inputs;
+    let [d_gates, d_carried, d_state] = outputs;
+    let width = state.len();
+    let one = f32x16::splat(simd, 1.0);
     for at in (0..width).step_by(LANES) {
         let [reset, update, new, share] = open(simd, gates, carried, at);
         let total = load(simd, &d_state[at..], 0.0) + load(simd, &dy[at..], 0.0);

@@ -112,7 +112,8 @@ fn adapted(
     backward: &Arc<Packed>,
     adapter: &Adapter,
 ) -> Result<Tensor> {
-    let (level, rank) = (forward.level, adapter.down.dim(0)?);
+    let level = forward.level;
+    let rank = adapter.down.dim(0)?;
     let (values, hidden) = with_rows([x, &adapter.down, &adapter.up], |[x, down, up]| {
         forward.product_with_detour(x, down, up)
     })?;

@@ -10,24 +10,27 @@ use super::bridge::{differentiable, tensor, with_rows};
 use super::lanes::{map, sum};
 use super::matrix::map_rows;
 
-/// Layer normalisation if it has a bias, RMS normalisation if not.
 #[derive(Clone)]
-pub struct Norm {
-    pub weight: Tensor,
-    pub bias: Option<Tensor>,
-    pub epsilon: f32,
+pub enum Norm {
+    Layer { weight: Tensor, bias: Tensor, epsilon: f32 },
+    Rms { weight: Tensor, epsilon: f32 },
 }
 
 impl Backend {
     /// Normalises `x`, or its sum with `residual`.
     pub fn norm(&self, x: &Tensor, residual: Option<&Tensor>, norm: &Norm) -> Result<Tensor> {
-        let Some(level) = self.level.filter(|_| !norm.weight.track_op()) else {
+        let (Norm::Layer { weight, epsilon, .. } | Norm::Rms { weight, epsilon }) = norm;
+        let Some(level) = self.level.filter(|_| !weight.track_op()) else {
             return plain(&residual.map_or(Ok(x.clone()), |residual| x + residual)?, norm);
         };
         let (rows, width) = x.dims2()?;
-        let (added, centred, epsilon) = (residual.is_some(), norm.bias.is_some(), norm.epsilon);
-        let operands =
-            [x, residual.unwrap_or(x), &norm.weight, norm.bias.as_ref().unwrap_or(&norm.weight)];
+        let (centred, bias) = match norm {
+            Norm::Layer { bias, .. } => (true, bias),
+            Norm::Rms { .. } => (false, weight),
+        };
+        let added = residual.is_some();
+        let epsilon = *epsilon;
+        let operands = [x, residual.unwrap_or(x), weight, bias];
         let values = with_rows(operands, |[x, residual, weight, bias]| {
             map_rows(rows, width, |row, out| {
                 let residual = added.then(|| residual.row(row));
@@ -41,8 +44,8 @@ impl Backend {
                 [&saved[0], &saved[1], &saved[2], dy],
                 |[x, residual, weight, dy]| {
                     map_rows(rows, width, |row, out| {
-                        let (residual, mut unit) =
-                            (added.then(|| residual.row(row)), vec![0.0; width]);
+                        let residual = added.then(|| residual.row(row));
+                        let mut unit = vec![0.0; width];
                         dispatch!(level, simd => {
                             let scale = standardise(simd, x.row(row), residual, centred, epsilon, &mut unit);
                             gradient(simd, &unit, dy.row(row), weight.row(0), centred, scale, out);
@@ -62,12 +65,17 @@ impl Backend {
 }
 
 /// candle's fused norms cut gradients without a word, so training takes the composed ones.
-fn plain(x: &Tensor, Norm { weight, bias, epsilon }: &Norm) -> Result<Tensor> {
-    match (bias, x.track_op() || weight.track_op()) {
-        (Some(bias), true) => ops::layer_norm_slow(x, weight, bias, *epsilon),
-        (Some(bias), false) => ops::layer_norm(&x.contiguous()?, weight, bias, *epsilon),
-        (None, true) => ops::rms_norm_slow(x, weight, *epsilon),
-        (None, false) => ops::rms_norm(&x.contiguous()?, weight, *epsilon),
+fn plain(x: &Tensor, norm: &Norm) -> Result<Tensor> {
+    let trains = |weight: &Tensor| x.track_op() || weight.track_op();
+    match norm {
+        Norm::Layer { weight, bias, epsilon } => {
+            let run = if trains(weight) { ops::layer_norm_slow } else { ops::layer_norm };
+            run(&x.contiguous()?, weight, bias, *epsilon)
+        }
+        Norm::Rms { weight, epsilon } => {
+            let run = if trains(weight) { ops::rms_norm_slow } else { ops::rms_norm };
+            run(&x.contiguous()?, weight, *epsilon)
+        }
     }
 }
 

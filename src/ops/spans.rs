@@ -7,10 +7,10 @@ use fearless_simd::{Level, dispatch, prelude::*};
 use fearless_simd_macros::simd;
 use rayon::prelude::*;
 
-use super::Backend;
 use super::bridge::{differentiable, tensor, with_rows};
 use super::lanes::sum;
 use super::matrix::map_rows;
+use super::{Backend, pick};
 
 impl Backend {
     /// The mean of each span of rows. No span is empty.
@@ -58,9 +58,7 @@ impl Backend {
             .enumerate()
             .flat_map(|(query, span)| span.clone().map(move |row| (query, row)));
         let Some(level) = self.level else {
-            let (owners, rows): (Vec<u32>, Vec<u32>) =
-                pairs.map(|(query, row)| (query as u32, row as u32)).unzip();
-            let pick = |x: &Tensor, rows| x.index_select(&Tensor::new(rows, x.device())?, 0);
+            let (owners, rows): (Vec<usize>, Vec<usize>) = pairs.unzip();
             return (pick(queries, owners)? * pick(x, rows)?)?.sum(1)?.to_vec1();
         };
         let pairs: Vec<_> = pairs.collect();

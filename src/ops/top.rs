@@ -19,15 +19,13 @@ const CHUNK: usize = 64;
 impl Backend {
     /// Up to `counts[row]` of each row of log-probabilities. Impossible columns are left out.
     pub fn top(&self, x: &Tensor, counts: &[usize]) -> Result<Vec<Top>> {
-        let (mut tops, width) = (vec![Top::new(); counts.len()], x.dim(1)?);
+        let mut tops = vec![Top::new(); counts.len()];
+        let width = x.dim(1)?;
         let (few, many): (Vec<usize>, Vec<usize>) = (0..counts.len())
             .partition(|&row| self.level.is_none() && counts[row] <= WIDEST_SORT / 2);
         let pick = |rows: &[usize]| match rows.len() == counts.len() {
             true => Ok(x.clone()),
-            false => x.index_select(
-                &Tensor::from_iter(rows.iter().map(|&row| row as u32), x.device())?,
-                0,
-            ),
+            false => super::pick(x, rows.iter().copied()),
         };
         if let Some(count) = few.iter().map(|&row| counts[row].min(width)).max() {
             let (columns, values) = narrowed(&pick(&few)?, count)?;
@@ -63,8 +61,8 @@ impl Backend {
 fn narrowed(x: &Tensor, count: usize) -> Result<(Tensor, Tensor)> {
     let (rows, mut width) = x.dims2()?;
     let columns = Tensor::arange(0, width as u32, x.device())?.to_dtype(DType::F32)?;
-    let (mut columns, mut values) =
-        (columns.broadcast_as((rows, width))?.contiguous()?, x.contiguous()?);
+    let mut columns = columns.broadcast_as((rows, width))?.contiguous()?;
+    let mut values = x.contiguous()?;
     loop {
         let size = width.div_ceil(WIDEST_SORT);
         let groups = width.div_ceil(size);

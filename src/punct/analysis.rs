@@ -33,19 +33,22 @@ pub struct SlotAnalysis {
 
 impl Model {
     pub fn analyse(&self, sentence: &Sentence) -> Analysis {
-        let (vocabulary, coded) = (&self.vocabulary, self.vocabulary.code(sentence, &[]));
+        let vocabulary = &self.vocabulary;
+        let coded = self.vocabulary.code(sentence, &[]);
         let inside = Inside::new(vocabulary, &self.plain, &coded, &[]);
-        let (best, mut punctemes) =
-            (inside.best(), vec![<[Vec<_>; 2]>::default(); sentence.words.len()]);
+        let best = inside.best();
+        let mut punctemes = vec![<[Vec<_>; 2]>::default(); sentence.words.len()];
         let mut analyse = |slot: usize| {
-            let (meeting, anchor) = (coded.phrases.meeting_at(slot), coded.anchors[slot]);
+            let meeting = coded.phrases.meeting_at(slot);
+            let anchor = coded.anchors[slot];
             let brought = meeting.iter().flat_map(|&(word, side)| {
                 let marks = vocabulary.sides(coded.relations[word], best[word])[side];
                 marks.iter().map(move |&kind| (kind, (word, side)))
             });
             let (kinds, owners): (Marks, Vec<_>) = brought.unzip();
             let anchored = |marks: &Marks| Marks::from_iter(anchor.iter().chain(marks).copied());
-            let (written, first) = (&sentence.slots[slot], anchor.iter().len());
+            let written = &sentence.slots[slot];
+            let first = anchor.iter().len();
             let mut underlying = Vec::from_iter(sentence.anchor(slot).map(str::to_owned));
             let surface = anchored(&coded.slots[slot]);
             let Some(way) = self.plain.channel.best(&anchored(&kinds), Some(&surface), |_| false)

@@ -58,8 +58,10 @@ pub fn describe(
     let mut add = |template, context, argument, value| {
         found(template, key(template, context, argument), value)
     };
-    let (phrases, edges) = (&coded.phrases, coded.edges(word));
-    let (tag, relation) = (coded.tags[word].into(), coded.relations[word].into());
+    let phrases = &coded.phrases;
+    let edges = coded.edges(word);
+    let tag = coded.tags[word].into();
+    let relation = coded.relations[word].into();
     let direction = 1 + u64::from(phrases.heads[word] > Some(word));
     let width = [3, 6].partition_point(|&least| least <= phrases.spans[word].len());
     for context in [
@@ -181,8 +183,10 @@ impl Attach {
         word: usize,
         interior: KindSet,
     ) -> Choice {
-        let (targets, relation) = (Targets(vocabulary), coded.relations[word]);
-        let (mut sums, mut rows) = (vec![0.0; targets.count()], Vec::with_capacity(64));
+        let targets = Targets(vocabulary);
+        let relation = coded.relations[word];
+        let mut sums = vec![0.0; targets.count()];
+        let mut rows = Vec::with_capacity(64);
         describe(coded, word, interior, |_, key, value| {
             let Some(row) = self.rows.get(&key) else { return };
             let row = row.start as usize..row.end as usize;

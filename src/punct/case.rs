@@ -1,7 +1,7 @@
 //! The capital at a sentence's start.
 
 use super::Word;
-use super::text::APOSTROPHES;
+use crate::text::marks::APOSTROPHES;
 
 /// Only a word that is all in lower case changes, and only to a capital that lowers back to it.
 pub fn capitalise(word: &mut Word) {

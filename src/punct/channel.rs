@@ -80,7 +80,8 @@ impl Channel {
     pub fn new(direction: Direction, kinds: usize, logits: &[f32]) -> Self {
         let mut table = logits.as_chunks::<4>().0.to_vec();
         for (window, scores) in table.iter_mut().enumerate() {
-            let (held, read) = ((window / kinds) as Kind, (window % kinds) as Kind);
+            let held = (window / kinds) as Kind;
+            let read = (window % kinds) as Kind;
             for (edit, score) in Edit::ALL.into_iter().zip(scores.iter_mut()) {
                 let is_allowed = match edit {
                     Edit::Keep => true,
@@ -114,7 +115,8 @@ impl Channel {
 
     pub fn rule<T: Copy>(&self, edit: Edit, [held, read]: [T; 2], probability: f32) -> Rule<T> {
         let (emitted, kept) = edit.apply(held, read);
-        let (mut from, mut to) = ([held, read], Vec::from_iter(emitted.into_iter().chain([kept])));
+        let mut from = [held, read];
+        let mut to = Vec::from_iter(emitted.into_iter().chain([kept]));
         self.orient(&mut from);
         self.orient(&mut to);
         Rule { from, to, probability }
@@ -126,7 +128,8 @@ impl Channel {
             return;
         }
         self.orient(marks);
-        let (mut held, mut surface) = (marks[0], Marks::new());
+        let mut held = marks[0];
+        let mut surface = Marks::new();
         for &read in &marks[1..] {
             let mut rest: f32 = random.random();
             let drawn = self.table[self.window(held, read)].iter().position(|probability| {
@@ -150,8 +153,8 @@ impl Channel {
         surface: Option<&[Kind]>,
         precious: impl Fn(usize) -> bool,
     ) -> Option<Rewriting> {
-        let (mut places, mut wanted) =
-            (Vec::from_iter(0..underlying.len()), surface.map(Marks::from));
+        let mut places = Vec::from_iter(0..underlying.len());
+        let mut wanted = surface.map(Marks::from);
         self.orient(&mut places);
         wanted.iter_mut().for_each(|wanted| self.orient(wanted));
         let fits = |emitted: &[usize]| {
@@ -176,7 +179,8 @@ impl Channel {
                     }
                     let loses = (edit == Edit::DropHeld && precious(held))
                         || (edit == Edit::DropRead && precious(read));
-                    let (mut next, (emitted, kept)) = (way.clone(), edit.apply(held, read));
+                    let mut next = way.clone();
+                    let (emitted, kept) = edit.apply(held, read);
                     next.surface.extend(emitted);
                     if chance > 0.0 && !loses && fits(&next.surface) {
                         next.surface.push(kept);

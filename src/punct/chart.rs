@@ -63,12 +63,14 @@ impl Chart {
                 *own = if own.is_nan() { self.value(item).ln() } else { *own };
                 *own
             });
-            let (score, sum) = (score[0] + score[1], sum as usize);
+            let score = score[0] + score[1];
+            let sum = sum as usize;
             if scores[sum].is_nan() || score > scores[sum] {
                 (scores[sum], factors[sum]) = (score, [left, right]);
             }
         }
-        let (mut chosen, mut waiting) = (vec![false; self.values.len()], vec![total]);
+        let mut chosen = vec![false; self.values.len()];
+        let mut waiting = vec![total];
         while let Some(item) = waiting.pop() {
             chosen[item as usize] = true;
             waiting.extend(factors[item as usize].into_iter().filter(|&factor| factor != ZERO));

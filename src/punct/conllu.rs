@@ -34,14 +34,16 @@ fn sentence(rows: &[Row]) -> Result<Sentence> {
             (row.form(), opens.map(|place| place == 1))
         }));
     // Each row's own word, or the nearest above it if it is a mark.
-    let (mut places, mut count) = (vec![None; rows.len()], 0);
+    let mut places = vec![None; rows.len()];
+    let mut count = 0;
     for row in (0..rows.len()).filter(|&row| !is_mark(row)) {
         (places[row], count) = (Some(count), count + 1);
     }
     for row in top_down(rows, &heads)?.into_iter().filter(|&row| is_mark(row)) {
         places[row] = heads[row].and_then(|head| places[head]);
     }
-    let (mut sentence, mut kinds) = (Sentence::default(), kinds.into_iter());
+    let mut sentence = Sentence::default();
+    let mut kinds = kinds.into_iter();
     sentence.is_irregular = !has_words || heads.iter().flatten().any(|&head| is_mark(head));
     for (at, row) in rows.iter().enumerate() {
         let token = Token::new(row.gap, row.form());

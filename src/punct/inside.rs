@@ -4,13 +4,14 @@
 //! a child moves one of them out to the child's far edge, so no matrix is ever formed.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
-use super::attach::Choice;
+use super::attach::{Attach, Choice};
 use super::automaton::Automaton;
-use super::channel::Direction;
+use super::channel::{Channel, Direction};
 use super::chart::{Chart, Item, ONE, ZERO};
-use super::model::Weights;
+
 use super::vocabulary::{Coded, Kind, LONGEST_SLOT, Marks, Vocabulary, is_anchor};
 
 /// Under the fallback, a slot may ignore its underlying marks with this probability, and then draws
@@ -26,6 +27,12 @@ type Vector = SmallVec<[Item; 2]>;
 
 /// The states on a mark's left and right, and the weight of that step.
 type WeightedArc = ([usize; 2], Item);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Weights {
+    pub(super) attach: Attach,
+    pub(super) channel: Channel,
+}
 
 pub struct Inside {
     pub log_probability: f64,
@@ -91,7 +98,8 @@ impl Inside {
 
     /// Viterbi: each phrase's candidate in the likeliest choice of pairs and edits.
     pub fn best(&self) -> Vec<usize> {
-        let (chosen, mut best) = (self.chart.best(self.total), vec![0; self.choices.len()]);
+        let chosen = self.chart.best(self.total);
+        let mut best = vec![0; self.choices.len()];
         for &(_, word, candidate) in self.pairs.iter().filter(|(item, ..)| chosen[*item as usize]) {
             best[word] = candidate;
         }
@@ -113,7 +121,8 @@ struct Pass<'a> {
 
 impl Pass<'_> {
     fn run(&mut self) {
-        let (coded, phrases) = (self.coded, &self.coded.phrases);
+        let coded = self.coded;
+        let phrases = &self.coded.phrases;
         let automaton = |(anchor, marks): (&Option<Kind>, &Marks)| {
             let surface = anchor.iter().chain(marks).copied().take(1 + LONGEST_SLOT).collect();
             Automaton::new(&self.weights.channel, surface)
@@ -121,7 +130,8 @@ impl Pass<'_> {
         self.slots = coded.anchors.iter().zip(&coded.slots).map(automaton).collect();
         let mut edges = vec![<[Vector; 2]>::default(); coded.tags.len()];
         for &word in &phrases.bottom_up {
-            let (mut left, mut right) = (self.right_end(word), self.left_end(word + 1));
+            let mut left = self.right_end(word);
+            let mut right = self.left_end(word + 1);
             let (before, after) = phrases.sides(word);
             for &child in before.iter().rev() {
                 left = self.take_in(child, &edges[child], &left, 0);
@@ -131,7 +141,8 @@ impl Pass<'_> {
             }
             edges[word] = [left, right];
         }
-        let (ends, far) = ([self.left_end(0), self.right_end(coded.tags.len())], self.downstream());
+        let ends = [self.left_end(0), self.right_end(coded.tags.len())];
+        let far = self.downstream();
         let whole = self.take_in(phrases.root(), &edges[phrases.root()], &ends[1 - far], far);
         self.inside.total = self.dot(&whole, &ends[far]);
         self.inside.log_probability += self.inside.chart.value(self.inside.total).ln();
@@ -149,7 +160,8 @@ impl Pass<'_> {
 
     /// A slot's vector before any phrase's marks.
     fn left_end(&mut self, slot: usize) -> Vector {
-        let (automaton, count) = (&self.slots[slot], self.coded.slots[slot].len());
+        let automaton = &self.slots[slot];
+        let count = self.coded.slots[slot].len();
         let mut vector = self.zeros(slot);
         vector[automaton.ends()[0]] = if count <= LONGEST_SLOT { ONE } else { ZERO };
         if self.inside.fell_back && count > 0 {
@@ -163,7 +175,8 @@ impl Pass<'_> {
     }
 
     fn right_end(&self, slot: usize) -> Vector {
-        let (automaton, mut vector) = (&self.slots[slot], self.zeros(slot));
+        let automaton = &self.slots[slot];
+        let mut vector = self.zeros(slot);
         (vector[automaton.ends()[1]], vector[automaton.states()]) = (ONE, ONE);
         vector
     }
@@ -172,7 +185,8 @@ impl Pass<'_> {
     fn extend(&mut self, slot: usize, mut vector: Vector, marks: &[Kind], side: usize) -> Vector {
         for step in 0..marks.len() {
             let mark = marks[if side == 1 { step } else { marks.len() - 1 - step }];
-            let (mut next, automaton) = (self.zeros(slot), &self.slots[slot]);
+            let mut next = self.zeros(slot);
+            let automaton = &self.slots[slot];
             let Inside { chart, edits, .. } = &mut self.inside;
             let arcs = self.arcs.entry((slot, mark)).or_insert_with(|| {
                 let ignoring = if is_anchor(mark) { ONE } else { chart.constant(IGNORED) };
@@ -203,9 +217,12 @@ impl Pass<'_> {
 
     /// From `outer`, the vector just outside a phrase's near edge, the one just outside its `far` edge.
     fn take_in(&mut self, word: usize, inner: &[Vector; 2], outer: &Vector, far: usize) -> Vector {
-        let (vocabulary, slots, near) = (self.vocabulary, self.coded.edges(word), 1 - far);
+        let vocabulary = self.vocabulary;
+        let slots = self.coded.edges(word);
+        let near = 1 - far;
         // By puncteme: what the near one is worth, and the weight of all pairs with the far one.
-        let (mut nears, mut fars) = (FxHashMap::default(), FxHashMap::<u32, Item>::default());
+        let mut nears = FxHashMap::default();
+        let mut fars = FxHashMap::<u32, Item>::default();
         for (candidate, (index, pair)) in
             vocabulary.candidates(self.coded.relations[word]).enumerate()
         {

@@ -1,6 +1,6 @@
 //! Kinds of marks: the spellings that count as one, and the marks that come in pairs.
 
-use super::Mark;
+use crate::text::marks::{self, closer_of, is_stop};
 
 /// It stands before a sentence's first word, and may absorb a mark there.
 pub const START: &str = "^";
@@ -8,21 +8,6 @@ pub const START: &str = "^";
 pub const ABBREVIATION: &str = "․";
 pub const UNKNOWN: &str = "UNK";
 
-const ENCLOSURES: [(&str, &str); 12] = [
-    ("(", ")"),
-    ("[", "]"),
-    ("{", "}"),
-    ("“", "”"),
-    ("‘", "’"),
-    ("«", "»"),
-    ("<", ">"),
-    ("《", "》"),
-    ("〈", "〉"),
-    ("【", "】"),
-    ("『", "』"),
-    ("「", "」"),
-];
-const INVERTED: [(&str, &str); 2] = [("¿", "?"), ("¡", "!")];
 const DASHES: [&str; 5] = ["--", "—", "–", "---", "-"];
 /// Chinese spells these wide.
 const WIDE: [(&str, &str); 8] = [
@@ -77,15 +62,14 @@ pub fn kin(kind: &str) -> &'static [&'static str] {
 
 /// Whether it leans on the word after it.
 pub fn opens(kind: &str) -> bool {
-    ENCLOSURES.iter().chain(&INVERTED).any(|(opener, _)| *opener == kind)
+    kind.parse().ok().and_then(closer_of).is_some()
 }
 
 /// How many of a slot's marks lean on the word before it.
-pub fn closing(marks: &[Mark]) -> usize {
-    let stopped =
-        marks.iter().rposition(|mark| mark.kind.ends_with(is_stop)).map_or(0, |at| at + 1);
-    let leans_back = |mark: &&Mark| !opens(&mark.kind) && !is_dash(&mark.kind);
-    stopped + marks[stopped..].iter().take_while(leans_back).count()
+pub fn closing<'a>(kinds: impl Iterator<Item = &'a str>) -> usize {
+    let kinds: Vec<&str> = kinds.collect();
+    let stopped = kinds.iter().rposition(|kind| kind.ends_with(is_stop)).map_or(0, |at| at + 1);
+    stopped + kinds[stopped..].iter().take_while(|kind| !opens(kind) && !is_dash(kind)).count()
 }
 
 /// [`ABBREVIATION`], if a word ends in its dot.
@@ -95,15 +79,11 @@ pub fn abbreviation(word: &str) -> Option<&'static str> {
 
 /// A bracket or a quote.
 pub fn encloses(kind: &str) -> bool {
-    ENCLOSURES.iter().any(|(opener, closer)| *opener == kind || *closer == kind)
+    kind.parse().is_ok_and(marks::encloses)
 }
 
 pub fn is_dash(kind: &str) -> bool {
     DASHES.contains(&kind)
-}
-
-pub fn is_stop(c: char) -> bool {
-    ".!?…。！？।؟۔".contains(c)
 }
 
 /// Whether the marks that are `counted` on a phrase's left and right answer each other.
@@ -114,14 +94,14 @@ pub fn mirror(sides: &[Vec<&str>; 2], counted: impl Fn(&str) -> bool) -> bool {
 }
 
 pub fn mirrors(left: &str, right: &str) -> bool {
-    ENCLOSURES.contains(&(left, right))
-        || INVERTED.contains(&(left, right))
+    left.parse().ok().and_then(closer_of).is_some_and(|closer| right.parse() == Ok(closer))
         || (left == right && (is_dash(left) || kin(",").contains(&left)))
 }
 
 /// The brackets and quotes among `kinds` that have no partner.
 pub fn unmatched<'a>(kinds: impl Iterator<Item = &'a str>) -> usize {
-    let (mut open, mut strays) = (Vec::new(), 0);
+    let mut open = Vec::new();
+    let mut strays = 0;
     for kind in kinds.filter(|kind| encloses(kind)) {
         if opens(kind) {
             open.push(kind);

@@ -1,13 +1,12 @@
 //! One language's model, and its file.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::attach::Attach;
-use super::channel::{Channel, Direction, Edit, Rule};
-use super::inside::Inside;
+use super::channel::{Direction, Edit, Rule};
+use super::inside::{Inside, Weights};
 use super::marks;
 use super::vocabulary::{Kind, Vocabulary};
 use super::{Mark, Sentence, Token};
@@ -21,21 +20,15 @@ macro_rules! bundled {
     ($($language:literal),*) => {
         [$(($language, LazyLock::new(|| {
             let bytes = include_bytes!(concat!("../../weights/", $language, ".punct"));
-            Model::from_bytes(bytes).expect("a fixed file")
+            Arc::new(Model::from_bytes(bytes).expect("a fixed file"))
         }))),*]
     };
 }
 
 #[cfg(feature = "non-commercial")]
-static BUNDLED: [(&str, LazyLock<Model>); 5] = bundled!["ar", "en", "es", "hi", "zh"];
+static BUNDLED: [(&str, LazyLock<Arc<Model>>); 5] = bundled!["ar", "en", "es", "hi", "zh"];
 #[cfg(not(feature = "non-commercial"))]
-static BUNDLED: [(&str, LazyLock<Model>); 2] = bundled!["en", "es"];
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Weights {
-    pub(super) attach: Attach,
-    pub(super) channel: Channel,
-}
+static BUNDLED: [(&str, LazyLock<Arc<Model>>); 2] = bundled!["en", "es"];
 
 #[derive(Serialize, Deserialize)]
 pub struct Model {
@@ -60,7 +53,7 @@ impl Model {
         BUNDLED.iter().map(|(language, _)| *language)
     }
 
-    pub fn bundled(language: &str) -> Option<&'static Self> {
+    pub fn bundled(language: &str) -> Option<&'static Arc<Self>> {
         BUNDLED.iter().find(|(own, _)| *own == language).map(|(_, model)| &**model)
     }
 
@@ -111,7 +104,8 @@ impl Model {
 
     /// Each phrase's possible pairs of punctemes and their probabilities, given the marks inside it.
     pub fn attachments(&self, sentence: &Sentence) -> Vec<Vec<Attachment<'_>>> {
-        let (vocabulary, coded) = (&self.vocabulary, self.vocabulary.code(sentence, &[]));
+        let vocabulary = &self.vocabulary;
+        let coded = self.vocabulary.code(sentence, &[]);
         let phrase = |(word, interior)| {
             let choice = self.plain.attach.choice(vocabulary, &coded, word, interior);
             let pairs = (0..).map(|at| {
@@ -142,7 +136,8 @@ impl Model {
 
     /// A new mark for `sentence`. It is wide among Chinese words.
     pub(super) fn spell(&self, kind: Kind, sentence: &Sentence) -> Mark {
-        let (kind, mut words) = (self.vocabulary.name(kind), sentence.words.iter());
+        let kind = self.vocabulary.name(kind);
+        let mut words = sentence.words.iter();
         let is_wide = self.language.starts_with("zh")
             && words.any(|word| word.token.form.contains(is_unspaced));
         Mark {

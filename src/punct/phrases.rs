@@ -17,7 +17,8 @@ impl Phrases {
     /// `heads` make one tree. A word that would leave a gap in its head's phrase is lifted to the
     /// nearest ancestor in whose phrase it leaves none.
     pub fn new(heads: &[Option<usize>]) -> Self {
-        let (count, top_down) = (heads.len(), preorder(heads));
+        let count = heads.len();
+        let top_down = preorder(heads);
         // In preorder, a word's descendants follow it without a gap.
         let mut family = vec![0..0; count];
         top_down.iter().enumerate().for_each(|(at, &word)| family[word] = at..at + 1);
@@ -28,9 +29,11 @@ impl Phrases {
             bottom_up: top_down.into_iter().rev().collect(),
         };
         // The outermost finished phrase that ends, and that starts, at each slot.
-        let (mut ending, mut starting) = (vec![None; count + 1], vec![None; count + 1]);
+        let mut ending = vec![None; count + 1];
+        let mut starting = vec![None; count + 1];
         for &word in &phrases.bottom_up {
-            let (mut span, children) = (word..word + 1, &mut phrases.children[word]);
+            let mut span = word..word + 1;
+            let children = &mut phrases.children[word];
             let descends = |other: &usize| family[word].contains(&family[*other].start);
             while let Some(child) = ending[span.start].filter(descends) {
                 span.start = phrases.spans[child].start;
@@ -62,7 +65,7 @@ impl Phrases {
     }
 
     /// The slots that part a word and its children from each other.
-    pub fn seams(&self, word: usize) -> impl Iterator<Item = usize> {
+    pub fn inner_slots(&self, word: usize) -> impl Iterator<Item = usize> {
         let (left, right) = self.sides(word);
         let ends = left.iter().map(|&child| self.spans[child].end);
         ends.chain(right.iter().map(|&child| self.spans[child].start))
@@ -84,7 +87,8 @@ impl Phrases {
 
 /// Depth first from every root. Words whose heads run in a circle are left out.
 pub fn preorder(heads: &[Option<usize>]) -> Vec<usize> {
-    let (mut children, mut stack) = (vec![Vec::new(); heads.len()], Vec::new());
+    let mut children = vec![Vec::new(); heads.len()];
+    let mut stack = Vec::new();
     for (word, head) in heads.iter().enumerate() {
         head.map_or(&mut stack, |head| &mut children[head]).push(word);
     }

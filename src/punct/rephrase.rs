@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 
 use super::vocabulary::{Marks, UNKNOWN_KIND, Vocabulary};
-use super::{Analysis, Mark, Model, Sentence, Underlying, Word, case, marks, text};
+use super::{Analysis, Mark, Model, Sentence, Underlying, Word, case, marks};
+use crate::text::spacing;
 
 /// More marks than this in one slot are left as they are.
 const LONGEST_MENDED: usize = 32;
@@ -27,12 +28,14 @@ pub struct Arrangement<'a> {
 
 impl<'a> Arrangement<'a> {
     pub fn new(model: &'a Model, sentence: &'a Sentence) -> Self {
-        let (analysis, count) = (model.analyse(sentence), sentence.words.len());
+        let analysis = model.analyse(sentence);
+        let count = sentence.words.len();
         let parts = (0..count).map(|word| {
             let (before, after) = analysis.phrases.sides(word);
             [before, &[word], after].concat()
         });
-        let (parts, heads) = (parts.collect(), analysis.phrases.heads.clone());
+        let parts = parts.collect();
+        let heads = analysis.phrases.heads.clone();
         Self { model, sentence, analysis, heads, parts, is_deleted: vec![false; count] }
     }
 
@@ -49,7 +52,8 @@ impl<'a> Arrangement<'a> {
         );
         let Some(home) = self.heads[phrase] else { return Ok(()) };
         self.parts[home].retain(|&part| part != phrase);
-        let (mut owner, mut part) = (landmark, landmark);
+        let mut owner = landmark;
+        let mut part = landmark;
         while let Some(head) = self.heads[owner].filter(|_| owner != home) {
             let parts = &self.parts[owner];
             if Some(&part) != if side == Side::Before { parts.first() } else { parts.last() } {
@@ -70,7 +74,8 @@ impl<'a> Arrangement<'a> {
             Word(usize),
             End(usize),
         }
-        let (mut words, mut slots) = (Vec::new(), vec![Vec::new()]);
+        let mut words = Vec::new();
+        let mut slots = vec![Vec::new()];
         let mut waiting = vec![Visit::Phrase(self.analysis.phrases.root())];
         while let Some(visit) = waiting.pop() {
             match visit {
@@ -94,8 +99,10 @@ impl<'a> Arrangement<'a> {
 
     /// `None` if no word is left. Slots that the changes did not touch stay as they were written.
     pub fn finish(&self) -> Option<Sentence> {
-        let (old, (order, meetings)) = (self.sentence, self.walk());
-        let (first, mut new) = (*order.first()?, Sentence::default());
+        let old = self.sentence;
+        let (order, meetings) = self.walk();
+        let first = *order.first()?;
+        let mut new = Sentence::default();
         let mut places = vec![None; old.words.len()];
         order.iter().enumerate().for_each(|(place, &word)| places[word] = Some(place));
         for &word in &order {
@@ -108,7 +115,8 @@ impl<'a> Arrangement<'a> {
             |(word, side): &(usize, usize)| !self.analysis.punctemes[*word][*side].is_empty();
         for (slot, mut meeting) in meetings.into_iter().enumerate() {
             meeting.retain(has_marks);
-            let (was, next) = (slot.checked_sub(1).map_or(0, |at| order[at] + 1), order.get(slot));
+            let was = slot.checked_sub(1).map_or(0, |at| order[at] + 1);
+            let next = order.get(slot);
             let is_unbroken = was == next.copied().unwrap_or(old.words.len());
             let before = self.analysis.phrases.meeting_at(was).into_iter().filter(has_marks);
             if is_unbroken && before.eq(meeting.iter().copied()) {
@@ -142,7 +150,7 @@ fn part_words(sentence: &mut Sentence, slot: usize, splits: bool, leading_gap: &
         opener.contraction = None;
     }
     let Some(next) = after.first_mut() else { return };
-    let usual = before.last().map(|last| text::space_between(&last.token.form, &next.token.form));
+    let usual = before.last().map(|last| spacing::gap(&last.token.form, &next.token.form));
     next.token.gap = usual.unwrap_or(leading_gap).to_owned();
     next.contracted = false;
 }

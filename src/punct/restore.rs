@@ -3,8 +3,8 @@
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use super::inside::Weights;
 use super::marks;
-use super::model::Weights;
 use super::vocabulary::{
     Coded, Kind, KindSet, LONGEST_SLOT, Marks, UNKNOWN_KIND, Vocabulary, is_anchor,
 };
@@ -31,7 +31,8 @@ type Tally = Vec<(Marks, usize)>;
 impl Model {
     pub fn restore(&self, sentence: &mut Sentence, how: Restoring) {
         let viewed = self.viewed.as_ref().filter(|_| !how.view.is_empty());
-        let (vocabulary, last) = (&self.vocabulary, sentence.words.len());
+        let vocabulary = &self.vocabulary;
+        let last = sentence.words.len();
         let mut coded = vocabulary.code(sentence, how.view);
         let is_kept = |slot: usize| how.keeps_marks && !sentence.slots[slot].is_empty();
         let kept: Vec<bool> = (0..=last).map(is_kept).collect();
@@ -52,8 +53,9 @@ impl Model {
             // One seed, so that the same words always get the same marks.
             random: ChaCha8Rng::seed_from_u64(0),
         };
-        let is_stop =
-            |kind: &Kind| !is_anchor(*kind) && vocabulary.name(*kind).ends_with(marks::is_stop);
+        let is_stop = |kind: &Kind| {
+            !is_anchor(*kind) && vocabulary.name(*kind).ends_with(crate::text::marks::is_stop)
+        };
         let admits = |slot: usize, string: &Marks| {
             let stops = string.iter().any(is_stop);
             let joins =
@@ -170,10 +172,12 @@ struct Sampler<'a> {
 impl Sampler<'_> {
     /// Bottom up, since a phrase's features see the surface marks inside it.
     fn draw(&mut self) -> &[Marks] {
-        let (vocabulary, coded, phrases) = (self.vocabulary, self.coded, &self.coded.phrases);
+        let vocabulary = self.vocabulary;
+        let coded = self.coded;
+        let phrases = &self.coded.phrases;
         let mut interiors = vec![0; coded.tags.len()];
         for &word in &phrases.bottom_up {
-            phrases.seams(word).for_each(|slot| self.rewrite(slot));
+            phrases.inner_slots(word).for_each(|slot| self.rewrite(slot));
             interiors[word] = coded.interior(word, &interiors, &self.surface);
             let known = &mut self.known[word];
             let place =
@@ -187,12 +191,13 @@ impl Sampler<'_> {
                     known.push((interiors[word], sums));
                     known.len() - 1
                 });
-            let (sums, drawn) = (&known[place].1, self.random.random::<f32>());
+            let sums = &known[place].1;
+            let drawn = self.random.random::<f32>();
             // The first candidate is the empty pair.
             if drawn >= sums[0] {
                 let candidate = sums.partition_point(|sum| *sum <= drawn).min(sums.len() - 1);
-                let ([left, right], [start, end]) =
-                    (vocabulary.sides(coded.relations[word], candidate), coded.edges(word));
+                let [left, right] = vocabulary.sides(coded.relations[word], candidate);
+                let [start, end] = coded.edges(word);
                 self.underlying[start][0].extend(left.iter().rev().copied());
                 self.underlying[end][1].extend_from_slice(right);
             }
@@ -202,7 +207,8 @@ impl Sampler<'_> {
     }
 
     fn rewrite(&mut self, slot: usize) {
-        let ([starting, ending], surface) = (&mut self.underlying[slot], &mut self.surface[slot]);
+        let [starting, ending] = &mut self.underlying[slot];
+        let surface = &mut self.surface[slot];
         if !self.is_settled[slot] {
             surface.clear();
             if starting.len() + ending.len() > 0 {

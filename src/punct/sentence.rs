@@ -2,8 +2,8 @@
 
 use super::marks::{self, START};
 use super::phrases::{Phrases, preorder};
-use super::text::space_between;
 use crate::text::layout::is_unspaced;
+use crate::text::spacing;
 
 /// A word or a mark, as it was written.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -36,6 +36,12 @@ pub struct Mark {
     pub token: Token,
     /// The same for all spellings of one mark, with quotes told apart by direction.
     pub kind: String,
+}
+
+impl Mark {
+    pub fn kind(&self) -> &str {
+        &self.kind
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -72,7 +78,7 @@ impl Sentence {
     }
 
     pub fn kinds(&self, slot: usize) -> impl Iterator<Item = &str> {
-        self.slots[slot].iter().map(|mark| mark.kind.as_str())
+        self.slots[slot].iter().map(Mark::kind)
     }
 
     /// What opens a slot whatever the phrases bring. It never moves or disappears.
@@ -105,7 +111,8 @@ impl Sentence {
             .flat_map(|(place, run)| run.iter().map(move |_| place))
             .collect();
         let merged = |run: &&[usize]| {
-            let (first, last) = (run[0], run[run.len() - 1]);
+            let first = run[0];
+            let last = run[run.len() - 1];
             let highest = run.iter().copied().min_by_key(|&word| ranks[word]).unwrap_or(first);
             let mut slots = self.slots[first..=last + 1].to_vec();
             (slots[0], slots[run.len()]) = (Vec::new(), Vec::new());
@@ -128,7 +135,8 @@ impl Sentence {
 
     /// With the white space before it.
     pub fn text(&self) -> String {
-        let (mut text, mut is_spelled) = (String::new(), false);
+        let mut text = String::new();
+        let mut is_spelled = false;
         for (at, slot) in self.slots.iter().enumerate() {
             slot.iter().for_each(|Mark { token, .. }| text.extend([&*token.gap, &token.form]));
             let Some(word) = self.words.get(at) else { break };
@@ -160,6 +168,24 @@ impl Sentence {
             && (kind == "/" || (kind == "-" && heads(slot - 1, slot)))
     }
 
+    /// Spaces tokens whose own spacing is not known.
+    pub(super) fn respace(&mut self) {
+        for slot in 0..self.slots.len() {
+            if let Some([last, next]) =
+                slot.checked_sub(1).and_then(|at| self.words.get_mut(at..=slot))
+            {
+                let usual = spacing::gap(&last.token.form, &next.token.form);
+                next.token.gap = if next.contracted { "" } else { usual }.to_owned();
+            }
+            self.slots[slot]
+                .iter_mut()
+                .skip(usize::from(slot == 0))
+                .for_each(|mark| mark.token.gap.clear());
+            let marks = self.slots[slot].clone();
+            self.set_slot(slot, marks);
+        }
+    }
+
     /// Puts `marks` in a slot, and spaces them. A line break that was there is kept.
     pub fn set_slot(&mut self, slot: usize, mut marks: Vec<Mark>) {
         let Some(next) = self.words.get(slot) else {
@@ -173,7 +199,7 @@ impl Sentence {
         let would_fuse = last.ends_with(char::is_alphabetic)
             && next.token.form.starts_with(char::is_alphanumeric);
         let needs_none = slot == 0
-            || space_between(last, &next.token.form).is_empty()
+            || spacing::gap(last, &next.token.form).is_empty()
             || (is_bare && (next.contracted || !would_fuse));
         let joins = matches!(&marks[..], [mark] if mark.token.gap.is_empty() && self.would_join(slot, &mark.kind));
         let space = match widest {

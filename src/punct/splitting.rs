@@ -1,14 +1,15 @@
 //! Cutting running text into sentences.
 
-use super::{Sentence, Token, marks};
+use super::{Mark, Sentence, Token, marks};
+use crate::text::sentences::{Ending, ending};
 
 impl Sentence {
     /// What a slot's marks add to the log-odds that a sentence starts after it; `None` if it has none.
     pub fn evidence_of_start(&self, slot: usize) -> Option<f32> {
-        let has_stop = self.kinds(slot).any(|kind| kind.contains(marks::is_stop));
-        let is_lower = self.words[slot].token.form.starts_with(char::is_lowercase);
-        match (has_stop, self.anchor(slot)) {
-            (true, _) => Some(if is_lower { 3.0 } else { 5.0 }),
+        let closing: String = self.kinds(slot).take(marks::closing(self.kinds(slot))).collect();
+        match (ending(&closing, &self.words[slot].token.form), self.anchor(slot)) {
+            (Ending::Likely, _) => Some(5.0),
+            (Ending::Doubtful, _) => Some(3.0),
             _ if !self.kinds(slot).all(marks::opens) => Some(f32::NEG_INFINITY),
             (_, Some(_)) => Some(0.0),
             _ => None,
@@ -17,11 +18,12 @@ impl Sentence {
 
     /// Cuts running text before each of the ascending words `starts`.
     pub fn split(self, starts: &[usize]) -> Vec<Self> {
-        let (mut sentences, mut open) = (Vec::new(), Self::default());
+        let mut sentences = Vec::new();
+        let mut open = Self::default();
         let mut words = self.words.into_iter();
         for (slot, mut marks) in self.slots.into_iter().enumerate() {
             if starts.binary_search(&slot).is_ok() {
-                let opening = marks.split_off(marks::closing(&marks));
+                let opening = marks.split_off(marks::closing(marks.iter().map(Mark::kind)));
                 open.slots[open.words.len()] = std::mem::replace(&mut marks, opening);
                 sentences.push(std::mem::take(&mut open));
             }

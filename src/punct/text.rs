@@ -3,11 +3,12 @@
 use unicode_categories::UnicodeCategories;
 
 use super::{Mark, Sentence, Token, Word, marks};
-use crate::text::layout::{self, is_blank, is_unspaced};
+use crate::text::layout::{self, is_blank};
+use crate::text::marks::APOSTROPHES;
 
 /// Unicode calls these punctuation, but they are read out as words or belong to one.
 const SPOKEN: &str = "#%&@*/\\_§‰¶†";
-pub(super) const APOSTROPHES: [char; 2] = ['\'', '’'];
+
 /// These part two words even without spaces.
 const PARTING: [&str; 4] = ["—", "--", "...", "…"];
 
@@ -20,7 +21,8 @@ type Piece<'a> = (&'a str, &'a str, Option<Option<bool>>);
 
 fn assemble(pieces: &[Piece]) -> Sentence {
     let leanings = pieces.iter().filter_map(|&(_, form, leaning)| Some((form, leaning?)));
-    let (mut sentence, mut kinds) = (Sentence::default(), marks::kinds(leanings).into_iter());
+    let mut sentence = Sentence::default();
+    let mut kinds = marks::kinds(leanings).into_iter();
     for &(gap, form, leaning) in pieces {
         match leaning.and_then(|_| kinds.next()) {
             Some(kind) => sentence.push_mark(Token::new(gap, form), kind),
@@ -56,8 +58,11 @@ pub fn from_words(words: &[String]) -> Sentence {
 /// Each paragraph as one sentence without a tree, and the white space after the last. Marks with no
 /// word in their paragraph go with a neighbour.
 pub fn paragraphs(text: &str) -> (Vec<Sentence>, &str) {
-    let (mut blocks, mut block, mut end) = (Vec::<Vec<Piece>>::new(), Vec::new(), 0);
-    let (mut has_word, mut in_quote) = (false, false);
+    let mut blocks = Vec::<Vec<Piece>>::new();
+    let mut block = Vec::new();
+    let mut end = 0;
+    let mut has_word = false;
+    let mut in_quote = false;
     for chunk in layout::words(text) {
         if chunk.opens_paragraph && has_word {
             blocks.push(std::mem::take(&mut block));
@@ -114,7 +119,8 @@ fn parts(chunk: &str) -> impl Iterator<Item = &str> {
 fn peel<'a>(part: &'a str, in_quote: &mut bool) -> [&'a str; 3] {
     let mut start = part.len() - part.trim_start_matches(is_mark).len();
     let mut end = part.trim_end_matches(is_mark).len().max(start);
-    let (before, word) = (&part[..start], &part[start..end]);
+    let before = &part[..start];
+    let word = &part[start..end];
     if !word.is_empty() {
         // A sign and a decimal point belong to the word, and so does the elision in '90s.
         let is_number = word.starts_with(|c: char| c.is_ascii_digit());
@@ -171,32 +177,4 @@ pub fn edge_marks(text: &str) -> (Vec<Mark>, &str, Vec<Mark>) {
     };
     let rest = &text[first[0].len()..text.len() - after.len()];
     (marks(first[0], !first[1].is_empty()), rest, marks(after, false))
-}
-
-impl Sentence {
-    /// Spaces tokens whose own spacing is not known.
-    pub(super) fn respace(&mut self) {
-        for slot in 0..self.slots.len() {
-            if let Some([last, next]) =
-                slot.checked_sub(1).and_then(|at| self.words.get_mut(at..=slot))
-            {
-                let usual = space_between(&last.token.form, &next.token.form);
-                next.token.gap = if next.contracted { "" } else { usual }.to_owned();
-            }
-            self.slots[slot]
-                .iter_mut()
-                .skip(usize::from(slot == 0))
-                .for_each(|mark| mark.token.gap.clear());
-            let marks = self.slots[slot].clone();
-            self.set_slot(slot, marks);
-        }
-    }
-}
-
-/// What usually stands between two words. A clitic, such as "'s" or "n't", leans on the one before.
-pub fn space_between(last: &str, next: &str) -> &'static str {
-    let stem = next.strip_prefix(['n', 'N']).unwrap_or(next).strip_prefix(APOSTROPHES);
-    let is_clitic =
-        stem.is_some_and(|stem| stem.len() <= 2 && stem.chars().all(char::is_alphabetic));
-    if is_clitic || last.ends_with(is_unspaced) || next.starts_with(is_unspaced) { "" } else { " " }
 }

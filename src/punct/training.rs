@@ -10,8 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::attach::{self, Attach, Targets};
 use super::channel::{Channel, Direction};
-use super::inside::Inside;
-use super::model::Weights;
+use super::inside::{Inside, Weights};
 use super::vocabulary::{Coded, Kind, Vocabulary};
 use super::{Model, Sentence, marks};
 use crate::ops::{Adam, AdamStep};
@@ -36,14 +35,10 @@ const UNMATCHED: f64 = 2.5;
 const LOOSE: f64 = 1.5;
 const LOPSIDED: f64 = 1.2;
 
-#[derive(Clone, Copy, clap::Args)]
-#[command(about = None, long_about = None)]
+#[derive(Clone, Copy)]
 pub struct Settings {
-    /// Passes over the treebank [default: 5, or enough for 25,000 sentences]
-    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    /// `None` is 5, or enough for 25,000 sentences.
     pub epochs: Option<u16>,
-    /// The order of the sentences
-    #[arg(long, default_value_t = Self::default().seed)]
     pub seed: u64,
 }
 
@@ -117,8 +112,8 @@ impl<'a> Objective<'a> {
             &self.sentences[sentence],
             &self.discounts,
         );
-        let ((phrases, edits), (own, logits)) =
-            (inside.posteriors(), gradient.split_at_mut(attach.weights.len()));
+        let (phrases, edits) = inside.posteriors();
+        let (own, logits) = gradient.split_at_mut(attach.weights.len());
         for (choice, posterior) in inside.choices.iter().zip(phrases) {
             attach.add_gradient(&self.vocabulary, choice, &posterior, own);
         }
@@ -132,12 +127,14 @@ impl<'a> Objective<'a> {
 
     /// Adam, with a Gaussian prior of this `precision` around `start`.
     fn climb(&mut self, start: Vec<f32>, settings: Settings, (rate, precision): (f32, f32)) {
-        let (count, attached) = (self.sentences.len(), self.weights.attach.weights.len());
+        let count = self.sentences.len();
+        let attached = self.weights.attach.weights.len();
         let epochs =
             settings.epochs.map_or(25_000_usize.div_ceil(count).clamp(5, 100), usize::from);
-        let (mut random, mut order) =
-            (ChaCha8Rng::seed_from_u64(settings.seed), Vec::from_iter(0..count));
-        let (mut adam, steps) = (Adam::new(start.clone()), epochs * count.div_ceil(BATCH));
+        let mut random = ChaCha8Rng::seed_from_u64(settings.seed);
+        let mut order = Vec::from_iter(0..count);
+        let mut adam = Adam::new(start.clone());
+        let steps = epochs * count.div_ceil(BATCH);
         let mut gradients = vec![vec![0.0; start.len()]; PARTS];
         for _ in 0..epochs {
             order.shuffle(&mut random);
@@ -198,12 +195,13 @@ fn supported(
     let inner = sentences.iter().flat_map(|coded| &coded.slots[1..coded.tags.len()]);
     inner.flatten().for_each(|&kind| uses[usize::from(kind)] += 1);
     let comma = (0..uses.len()).max_by_key(|&kind| uses[kind]).unwrap_or(0) as Kind;
-    let (targets, mut support) = (Targets(vocabulary), FxHashMap::<(u64, u32), u32>::default());
+    let targets = Targets(vocabulary);
+    let mut support = FxHashMap::<(u64, u32), u32>::default();
     for coded in sentences {
         for (word, interior) in coded.interiors().into_iter().enumerate() {
             let is_likely = |puncteme: u32, slot: usize| {
-                let (marks, surface) =
-                    (&vocabulary.punctemes[puncteme as usize], &coded.slots[slot]);
+                let marks = &vocabulary.punctemes[puncteme as usize];
+                let surface = &coded.slots[slot];
                 marks.is_empty()
                     || surface.windows(marks.len()).any(|stretch| stretch == marks)
                     || (*marks == [comma] && (slot == 0 || !surface.is_empty()))
@@ -229,7 +227,8 @@ fn supported(
 /// So training prefers few marks, common ones, and those that come in pairs. It says nothing of how
 /// the channel should treat them.
 fn penalty(sentences: &[Sentence]) -> impl Fn(&[Vec<&str>; 2]) -> f64 {
-    let (mut counts, mut total) = (FxHashMap::<&str, f64>::default(), 0.0);
+    let mut counts = FxHashMap::<&str, f64>::default();
+    let mut total = 0.0;
     for mark in sentences.iter().flat_map(|sentence| sentence.slots.iter().flatten()) {
         *counts.entry(&mark.kind).or_default() += 1.0;
         total += 1.0;

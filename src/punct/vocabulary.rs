@@ -87,7 +87,9 @@ impl Coded<'_> {
     /// The same for one phrase, given its children's.
     pub fn interior(&self, word: usize, sets: &[KindSet], slots: &[Marks]) -> KindSet {
         let below = self.phrases.children[word].iter().map(|&child| sets[child]);
-        below.chain(self.phrases.seams(word).map(|slot| set_of(&slots[slot]))).fold(0, |a, b| a | b)
+        below
+            .chain(self.phrases.inner_slots(word).map(|slot| set_of(&slots[slot])))
+            .fold(0, |a, b| a | b)
     }
 }
 
@@ -179,8 +181,9 @@ impl Vocabulary {
             let place = |name: &str| known.iter().position(|own| own == name);
             place(name).or_else(|| place(name.split_once(':')?.0)).unwrap_or(known.len()) as u16
         };
-        let (phrases, words, slots) =
-            (sentence.phrases(), &sentence.words, 0..sentence.slots.len());
+        let phrases = sentence.phrases();
+        let words = &sentence.words;
+        let slots = 0..sentence.slots.len();
         let relations: Vec<u16> =
             words.iter().map(|word| label(&self.relations, &word.relation)).collect();
         let mut relatives = vec![<[Counted; 2]>::default(); words.len()];
@@ -211,7 +214,8 @@ impl Vocabulary {
 
     /// Whether every number in it names something.
     pub fn is_sound(&self) -> bool {
-        let (kinds, pairs) = (self.kinds.len(), self.pairs.len());
+        let kinds = self.kinds.len();
+        let pairs = self.pairs.len();
         let mut sides = self.pairs.iter().flat_map(|pair| pair.sides);
         (RESERVED.len()..=KindSet::BITS as usize).contains(&kinds)
             && self.punctemes.first().is_some_and(Vec::is_empty)

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
     Hash,
     Serialize,
     Deserialize,
-    utoipa::ToSchema,
+    strum::VariantArray,
 )]
 pub enum Nuclearity {
     NN,
@@ -74,5 +74,28 @@ impl TryFrom<String> for Label {
 
     fn try_from(name: String) -> anyhow::Result<Self> {
         name.parse()
+    }
+}
+
+/// What a parser makes of a text that is given as two EDUs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PairScores {
+    /// One for each of its labels.
+    pub probabilities: Vec<f32>,
+    /// Where its segmenter would start each EDU but the first.
+    pub boundaries: Vec<Boundary>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Boundary {
+    /// Parser tokens between the given cut and here; zero before the cut.
+    pub tokens_in: usize,
+    pub byte: usize,
+}
+
+impl PairScores {
+    /// The place of the likeliest label.
+    pub fn best(&self) -> usize {
+        crate::ops::argmax(&self.probabilities)
     }
 }

@@ -6,5 +6,5 @@ pub mod read;
 mod tree;
 pub mod write;
 
-pub use label::{Label, Nuclearity};
+pub use label::{Boundary, Label, Nuclearity, PairScores};
 pub use tree::{Node, Tree};

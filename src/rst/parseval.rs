@@ -57,7 +57,8 @@ impl Parseval {
         let ends = |tree: &Tree| -> HashSet<usize> {
             tree.edus.iter().rev().skip(1).map(|edu| edu.end).collect()
         };
-        let (found, wanted) = (ends(predicted), ends(gold));
+        let found = ends(predicted);
+        let wanted = ends(gold);
         let matched = found.intersection(&wanted).count();
         self.segmentation += Counts { matched, predicted: found.len(), gold: wanted.len() };
         if !gold.is_whole() {

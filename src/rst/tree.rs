@@ -3,13 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::Label;
 use crate::text::conllu;
 use crate::text::layout::{is_blank, trim};
 use crate::text::markdown::Prose;
 
 /// A relation between two adjacent runs of EDUs.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Node {
     pub left: Range<usize>,
     pub right: Range<usize>,
@@ -33,7 +35,7 @@ impl Node {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tree {
     pub text: String,
     /// Byte ranges of `text`.

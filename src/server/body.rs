@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 use serde::de::DeserializeOwned;
 
 use super::{Problem, Service};
-use crate::engine::{Error, Limits};
+use crate::tasks::{Error, Limits};
 
 /// What all the bodies that are still arriving may hold together, past [`FREE_BYTES`] each.
 pub const BYTES_IN_FLIGHT: usize = 1 << 28;
@@ -16,8 +16,11 @@ impl Service {
     /// The body, if a request with `chars` characters of text could be so large. It takes no place
     /// in the queue, so slow senders keep nobody out.
     pub(super) async fn read(&self, body: Body, chars: usize) -> Result<String, Problem> {
-        let (limit, time) = (Limits::bytes_for(chars), self.options().client_timeout);
-        let (mut chunks, mut bytes, mut room) = (body.into_data_stream(), Vec::new(), Vec::new());
+        let limit = Limits::bytes_for(chars);
+        let time = self.options().client_timeout;
+        let mut chunks = body.into_data_stream();
+        let mut bytes = Vec::new();
+        let mut room = Vec::new();
         let cut = |_| {
             Problem::new(StatusCode::BAD_REQUEST, "body: it did not arrive whole; send it again")
         };

@@ -12,7 +12,7 @@ use super::routes;
     components(schemas(
         crate::rst::write::Format,
         crate::rst::write::Labels,
-        crate::engine::Markup,
+        crate::tasks::Markup,
         routes::complete::Delta,
         super::Problem
     ))

@@ -17,8 +17,9 @@ use super::Service;
 impl Service {
     /// Serves until `stop`, then turns readiness off and drains.
     pub async fn listen(&self, mut listener: TcpListener, stop: impl Future<Output = ()>) {
-        let (options, router, connections) =
-            (self.options(), self.router(), GracefulShutdown::new());
+        let options = self.options();
+        let router = self.router();
+        let connections = GracefulShutdown::new();
         let mut http = http1::Builder::new();
         // This timer also runs while a connection is idle between requests.
         http.timer(TokioTimer::new()).header_read_timeout(options.client_timeout);

@@ -9,6 +9,7 @@ mod options;
 mod playground;
 mod problem;
 mod routes;
+mod schemas;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -24,7 +25,7 @@ use utoipa_swagger_ui::{Config, SwaggerUi};
 pub use description::openapi;
 pub use options::Options;
 
-use crate::engine::{Engine, Error};
+use crate::tasks::{Engine, Error};
 use problem::Problem;
 
 #[derive(Clone)]

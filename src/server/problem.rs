@@ -9,7 +9,7 @@ use serde::Serialize;
 use utoipa::openapi::{self, ContentBuilder, Ref, RefOr, ResponseBuilder};
 use utoipa::{IntoResponses, ToSchema};
 
-use crate::engine::Error;
+use crate::tasks::Error;
 
 const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -47,9 +47,9 @@ impl Problem {
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         match error {
-            Error::Invalid(detail) => Self::new(StatusCode::UNPROCESSABLE_ENTITY, detail),
+            Error::Invalid { .. } => Self::new(StatusCode::UNPROCESSABLE_ENTITY, error),
             Error::Busy => Self::new(StatusCode::TOO_MANY_REQUESTS, error),
-            Error::Internal(error) => {
+            Error::Load(error) | Error::Internal(error) => {
                 tracing::error!("{error:#}");
                 Self::internal()
             }

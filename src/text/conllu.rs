@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 
-use super::detokenise::Spacer;
+use super::spacing::Spacer;
 use super::{Break, Outline, Role, offset};
 
 pub struct Row<'a> {
@@ -38,9 +39,11 @@ impl<'a> Row<'a> {
 /// Each document's id and words.
 pub fn documents(conllu: &str) -> Result<Vec<(&str, Vec<Row<'_>>)>> {
     let mut documents = vec![("", Vec::new())];
-    let (mut gap, mut sentence) = ("", 0);
+    let mut gap = "";
+    let mut sentence = 0;
     // The last word of the multiword token in progress, and the gap that follows it.
-    let (mut token, mut contraction) = (None, None);
+    let mut token = None;
+    let mut contraction = None;
     let lines = conllu.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
     for (line, text) in (1..).zip(lines) {
         let columns: Vec<&str> = text.split('\t').collect();
@@ -66,8 +69,8 @@ pub fn documents(conllu: &str) -> Result<Vec<(&str, Vec<Row<'_>>)>> {
                 continue;
             }
             let rows = &mut documents.last_mut().context("there is always a document")?.1;
-            let (contracted, contraction) =
-                (token.is_some() && contraction.is_none(), contraction.take());
+            let contracted = token.is_some() && contraction.is_none();
+            let contraction = contraction.take();
             rows.push(Row { line, columns, gap, sentence, contraction, contracted });
             gap = match token.take_if(|(last, _)| *last == columns[0]) {
                 Some((_, after)) => after,
@@ -87,7 +90,7 @@ pub fn has_spacing(conllu: &str) -> bool {
 }
 
 /// One document of a file, to be parsed and written back.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Document {
     /// Its share of the file. The shares, end to end, are the file.
     pub source: String,
@@ -97,7 +100,7 @@ pub struct Document {
     pub words: Vec<Word>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Word {
     /// Its token's bytes in the text, which the words of a multiword token share.
     pub bytes: Range<usize>,

@@ -72,7 +72,8 @@ pub fn words(text: &str) -> Vec<Word> {
 
 /// The text on one line, as it was before any wrapping.
 pub fn unwrapped(text: &str) -> String {
-    let (mut joined, mut above) = (String::with_capacity(text.len()), "");
+    let mut joined = String::with_capacity(text.len());
+    let mut above = "";
     for line in text
         .split(LINE_BREAKS)
         .map(|line| line.trim_matches(is_blank))

@@ -1,12 +1,17 @@
-//! Text as people save it: its words and paragraphs, its Markdown, and CoNLL-U.
+//! Text as people save it: its marks, spaces, sentences and tokens, its Markdown, and CoNLL-U.
 
 pub mod conllu;
-pub mod detokenise;
+pub mod file;
 pub mod layout;
 pub mod markdown;
+pub mod marks;
 mod outline;
+pub mod sentences;
+pub mod spacing;
+mod tokens;
 
 pub use outline::{Break, Outline, Role};
+pub use tokens::{TokenRules, Tokens, WordTokenizer};
 
 /// The byte of `text` at which its slice `part` starts.
 fn offset(text: &str, part: &str) -> usize {

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Outline {
     /// In order. An EDU starts at each.
     pub breaks: Vec<Break>,
@@ -11,7 +13,7 @@ pub struct Outline {
 }
 
 /// A span splits only at the shallowest of its breaks, so what lies between two is a subtree.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Break {
     pub byte: usize,
     pub depth: usize,
@@ -19,7 +21,7 @@ pub struct Break {
 }
 
 /// What a break says of the relation across it.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Role {
     Free,
     /// The left side is the heading of the right.

@@ -30,16 +30,16 @@ const STEPS_PER_SAVE: usize = 100;
 /// Each loss that a step has something to learn from, after its name in the log and its weight.
 type Terms = Vec<(&'static str, f64, Tensor)>;
 
-/// What a model is taught, and how it is examined.
-trait Course {
+/// A model with its data and losses.
+trait Trainable {
     type Step;
-    /// What [`Self::teach`] counts.
+    /// What [`Self::train_step`] counts.
     const UNIT: &'static str;
 
     fn epoch(&self, epoch: usize) -> Vec<Self::Step>;
 
     /// Calls `descend` for each update of the step, and returns how much was read.
-    fn teach(
+    fn train_step(
         &self,
         step: &Self::Step,
         random: ChaCha8Rng,
@@ -47,7 +47,7 @@ trait Course {
     ) -> Result<usize>;
 
     /// Scores the averaged weights after an epoch, and returns the model's file.
-    fn publish(&self, averaged: Vec<(String, Tensor)>, last: bool) -> Result<Vec<u8>>;
+    fn evaluate(&self, averaged: Vec<(String, Tensor)>, last: bool) -> Result<Vec<u8>>;
 }
 
 pub struct Run<'a> {
@@ -80,15 +80,15 @@ fn frozen(weights: &[(String, Tensor)], backend: &Backend) -> VarBuilder<'static
 
 impl Run<'_> {
     /// `identity`, given the number of steps, is what a saved state must share with this run.
-    fn follow<C: Course>(
+    fn fit<C: Trainable>(
         &self,
-        course: &C,
+        model: &C,
         settings: &Settings,
         parameters: &Parameters,
         identity: impl FnOnce(usize) -> serde_json::Result<String>,
     ) -> Result<()> {
         parameters.check()?;
-        let epochs: Vec<_> = (0..settings.epochs).map(|epoch| course.epoch(epoch)).collect();
+        let epochs: Vec<_> = (0..settings.epochs).map(|epoch| model.epoch(epoch)).collect();
         let steps = epochs.iter().enumerate().flat_map(|(epoch, steps)| {
             steps
                 .iter()
@@ -100,15 +100,15 @@ impl Run<'_> {
         let run = identity(total)?;
         let done = if self.resume { self.restore(parameters, &run)? } else { 0 };
         let mut progress = Progress::new(done, total, C::UNIT);
-        for (step, (epoch, lesson, ends_epoch)) in steps.enumerate().skip(done) {
+        for (step, (epoch, batch, ends_epoch)) in steps.enumerate().skip(done) {
             let read =
-                course.teach(lesson, generator(settings.seed, "step", step), &mut |terms| {
+                model.train_step(batch, generator(settings.seed, "step", step), &mut |terms| {
                     descend(settings, parameters, terms, step, total)
                         .map(|losses| progress.record(&losses))
                 })?;
             progress.step(epoch, read);
             if ends_epoch {
-                let file = course.publish(parameters.averaged()?, step + 1 == total)?;
+                let file = model.evaluate(parameters.averaged()?, step + 1 == total)?;
                 write_atomically(self.output, &file)?;
             }
             let stopping = self.stop_after.is_some_and(|limit| step + 1 >= limit);
@@ -126,7 +126,8 @@ impl Run<'_> {
     }
 
     pub fn check_output(&self) -> Result<()> {
-        let (output, state) = (self.output.display(), self.state_path());
+        let output = self.output.display();
+        let state = self.state_path();
         ensure!(
             self.resume || !state.exists(),
             "{} holds an unfinished run; add --resume, or delete it",

@@ -4,11 +4,10 @@ use anyhow::Result;
 use candle_core::Tensor;
 use rand::Rng;
 
-use crate::models::dmrst::Tokens;
+use crate::text::Tokens;
 
-/// Replaces a `share` of the tokens by `mask`, if the encoder has one.
-pub fn hide_some(tokens: &mut Tokens, mask: Option<u32>, share: f64, random: &mut impl Rng) {
-    let Some(mask) = mask else { return };
+/// Replaces a `share` of the tokens by `mask`.
+pub fn hide_some(tokens: &mut Tokens, mask: u32, share: f64, random: &mut impl Rng) {
     for id in &mut tokens.ids {
         if random.random_bool(share) {
             *id = mask;
@@ -20,7 +19,8 @@ pub fn hide_some(tokens: &mut Tokens, mask: Option<u32>, share: f64, random: &mu
 pub fn dropout(x: &Tensor, share: f64, random: &mut impl Rng) -> Result<Tensor> {
     let mut draws = vec![0_u16; x.elem_count()];
     random.fill(&mut draws[..]);
-    let (threshold, scale) = ((share * 65_536.0) as u16, (1.0 - share).recip() as f32);
+    let threshold = (share * 65_536.0) as u16;
+    let scale = (1.0 - share).recip() as f32;
     let mask: Vec<f32> =
         draws.iter().map(|&draw| if draw < threshold { 0.0 } else { scale }).collect();
     Ok((x * Tensor::from_vec(mask, x.shape(), x.device())?)?)

@@ -25,7 +25,7 @@ impl Parameter {
         Tensor::from_slice(&self.adam.parts[part], self.variable.shape(), &Device::Cpu)
     }
 
-    fn publish(&self) -> candle_core::Result<()> {
+    fn evaluate(&self) -> candle_core::Result<()> {
         self.variable.set(&self.tensor(0)?.to_device(self.variable.device())?)
     }
 }
@@ -90,7 +90,7 @@ impl Parameters {
                     AdamStep { scale, rate: (update.rate)(name), weight_decay, averaging },
                 )
             })?;
-            Ok(own.publish()?)
+            Ok(own.evaluate()?)
         })
     }
 
@@ -122,7 +122,7 @@ impl Parameters {
                 *values =
                     state.pp(name).get(own.variable.shape(), part)?.flatten_all()?.to_vec1()?;
             }
-            own.publish()?;
+            own.evaluate()?;
         }
         Ok(())
     }

@@ -15,19 +15,19 @@ use crate::punct::{Direction, Model};
 /// those before it.
 const NOISE: f64 = 1e-3;
 
-pub struct Lesson<'a> {
+pub struct Training<'a> {
     pub treebank: &'a Path,
     pub language: &'a str,
     pub source: &'a str,
     pub settings: Settings,
 }
 
-impl Lesson<'_> {
+impl Training<'_> {
     /// The channel runs in the direction that does better on the dev set. With `syntax`, the model
     /// also learns that parser's view.
     pub fn train(&self, syntax: Option<&Syntax>) -> Result<Model> {
-        let (train, dev) =
-            (treebank(self.treebank, Split::Train)?, treebank(self.treebank, Split::Dev)?);
+        let train = treebank(self.treebank, Split::Train)?;
+        let dev = treebank(self.treebank, Split::Dev)?;
         let attempt = |direction| {
             let model = Model::train(self.language, self.source, &train, direction, self.settings);
             let perplexity = Likelihood::measure(&model, &dev).perplexity;

@@ -18,7 +18,8 @@ use crate::training::TINY_PARSER;
 fn the_hub_variables_are_honoured_and_a_cached_model_needs_no_network() {
     let requests = Arc::new(Mutex::new(Vec::new()));
     let cuts = Arc::new(AtomicBool::new(true));
-    let (seen, cutting) = (requests.clone(), cuts.clone());
+    let seen = requests.clone();
+    let cutting = cuts.clone();
     let serve_file = async move |Route((revision, file)): Route<(String, String)>,
                                  headers: HeaderMap| {
         seen.lock().unwrap().push((revision, headers.get("authorization").cloned()));

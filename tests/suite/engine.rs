@@ -6,27 +6,19 @@ use std::sync::mpsc;
 use candle_core::{Device, Tensor};
 use futures::executor::block_on;
 use futures::future::join3;
-use rhetor::engine::{CompleteRequest, Engine, Error, Limits, Models, Steering};
-use rhetor::models::LanguageModel;
-use rhetor::models::dmrst::Parser;
-use rhetor::ops::Precision;
+use rhetor::{CompleteRequest, Engine, Error, Limits, Steering};
 
 use crate::support::*;
 use crate::training::TINY_PARSER;
 
 fn start(model: &str) -> Engine {
-    let backend = fused(Precision::Int8).next().unwrap();
-    let language = Some(LanguageModel::load(&backend, model).unwrap());
-    let models =
-        Models::new(Parser::load(&backend, &TINY_PARSER, None).unwrap(), language).unwrap();
-    let limits = Limits {
-        max_text_chars: 99,
-        max_edus: 9,
-        max_prompt_tokens: 99,
-        max_requests: 9,
-        max_step_seconds: 1,
-    };
-    Engine::start(models, limits, Steering { max_tokens: 4, ..Steering::default() }).unwrap()
+    let limits = Limits { max_step_seconds: 1, ..Limits::default() };
+    let builder = Engine::builder().model(model).parser(&TINY_PARSER).without_syntax();
+    builder
+        .limits(limits)
+        .steering(Steering { max_tokens: 4, ..Steering::default() })
+        .build()
+        .unwrap()
 }
 
 fn request(prompt: &str) -> CompleteRequest {
@@ -36,7 +28,8 @@ fn request(prompt: &str) -> CompleteRequest {
 #[test]
 fn a_panic_or_a_nan_fails_its_own_request_alone() {
     const WORDS: &str = "model.embed_tokens.weight";
-    let (folder, original) = (scratch("poisoned"), Path::new(&*TINY_MODEL));
+    let folder = scratch("poisoned");
+    let original = Path::new(&*TINY_MODEL);
     for name in ["config.json", "tokenizer.json"] {
         std::fs::copy(original.join(name), folder.join(name)).unwrap();
     }
@@ -52,8 +45,7 @@ fn a_panic_or_a_nan_fails_its_own_request_alone() {
     let engine = start(folder.to_str().unwrap());
     let expected = block_on(sound.complete(request("It rained,"))).unwrap().choices.remove(0).text;
     for _ in 0..2 {
-        let panicking =
-            engine.admit().unwrap().complete(request("It rained,"), |_, _| panic!("on purpose"));
+        let panicking = engine.complete_with(request("It rained,"), |_, _| panic!("on purpose"));
         let (poisoned, panicked, neighbour) = block_on(join3(
             engine.complete(request("Poison,")),
             panicking.unwrap(),
@@ -67,15 +59,13 @@ fn a_panic_or_a_nan_fails_its_own_request_alone() {
 
 #[test]
 fn an_engine_that_is_stuck_in_a_step_is_not_alive() {
-    let (engine, (release, released)) = (start(&TINY_MODEL), mpsc::channel::<()>());
-    let stuck = engine
-        .admit()
-        .unwrap()
-        .complete(request("It rained,"), move |_, _| released.recv().unwrap())
-        .unwrap();
-    let caller = std::thread::spawn(|| block_on(stuck));
+    let engine = start(&TINY_MODEL);
+    let (release, released) = mpsc::channel::<()>();
+    let stuck =
+        engine.complete_with(request("It rained,"), move |_, _| released.recv().unwrap()).unwrap();
+
     eventually(|| !engine.is_alive());
     release.send(()).unwrap();
-    caller.join().unwrap().unwrap();
+    stuck.wait().unwrap();
     eventually(|| engine.is_alive());
 }

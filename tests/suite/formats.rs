@@ -53,8 +53,8 @@ fn read_rsd(rsd: &str) -> Vec<Node> {
             (0..rows.len()).filter(|&row| rows[row][6] == (head + 1).to_string()).collect();
         dependents.sort_by_key(|&row| rows[row][2].parse::<usize>().unwrap());
         dependents.into_iter().fold(head..head + 1, |own, row| {
-            let (other, (class, kind)) =
-                (build(rows, row, nodes), rows[row][7].rsplit_once('_').unwrap());
+            let other = build(rows, row, nodes);
+            let (class, kind) = rows[row][7].rsplit_once('_').unwrap();
             let (left, right, nuclearity) = match (row < head, kind) {
                 (true, _) => (other, own, Nuclearity::SN),
                 (_, "m") => (own, other, Nuclearity::NN),

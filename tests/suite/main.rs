@@ -6,6 +6,7 @@ mod corpus_work;
 mod downloads;
 mod engine;
 mod formats;
+mod layout;
 mod markup;
 mod models;
 mod operations;

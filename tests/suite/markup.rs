@@ -2,11 +2,11 @@
 
 use futures::executor::block_on;
 use rand::prelude::*;
-use rhetor::engine::{Input, Inputs};
 use rhetor::rst::write::Format;
 use rhetor::rst::{Nuclearity, Tree};
 use rhetor::text::layout::is_blank;
 use rhetor::text::markdown::Prose;
+use rhetor::{Input, Inputs};
 use serde_json::json;
 
 use crate::real_text::{ENGINE, edus};
@@ -14,7 +14,7 @@ use crate::support::*;
 use crate::training::TINY_PARSER;
 
 fn markdown(texts: &[String]) -> Vec<Tree> {
-    block_on(ENGINE.parse(Inputs::Batch(texts.iter().cloned().map(Input::Markdown).collect())))
+    block_on(ENGINE.parse_all(Inputs::Batch(texts.iter().cloned().map(Input::Markdown).collect())))
         .unwrap()
 }
 

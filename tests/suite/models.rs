@@ -7,8 +7,10 @@ use std::path::Path;
 use candle_core::{DType, Device, Tensor};
 use candle_nn::VarBuilder;
 use candle_transformers::models::llama;
-use rhetor::models::dmrst::{BUNDLED, Glance, Pair, Parsed, Parser, Text, tile};
+use rhetor::models::dmrst::{CachedPair, Pair, Parsed, Parser, Text};
+use rhetor::models::embedded::BUNDLED;
 use rhetor::models::{Decoder, Encoder, EncoderBatch, KvCache, Prefix, Source};
+use rhetor::ops::tile;
 use rhetor::ops::{Backend, Precision};
 
 use crate::support::*;
@@ -87,10 +89,8 @@ fn forked_sequences_of_different_lengths_match_candle_transformers() {
         )
     };
     for backend in fused(Precision::F32).chain([plain()]) {
-        let (model, mut cache) = (
-            Decoder::load(&backend, &Source::new(&TINY_MODEL).unwrap()).unwrap(),
-            KvCache::default(),
-        );
+        let model = Decoder::load(&backend, &Source::new(&TINY_MODEL).unwrap()).unwrap();
+        let mut cache = KvCache::default();
         let mut lines = vec![(Prefix::default(), Vec::new()); 3];
         // The long second round makes the cache grow, and the third reuses rows that were freed.
         for round in [
@@ -157,17 +157,18 @@ fn the_real_language_model_matches_transformers() {
 fn the_gpu_code_parses_and_judges_as_the_fused_kernels_do() {
     let run = |backend: Backend| {
         let parser = Parser::load(&backend, BUNDLED, None).unwrap();
-        let text =
-            |text: String| Text::plain(text.clone(), parser.reader().read(&text, &[]).unwrap());
+        let text = |text: String| {
+            Text::plain(text.clone(), parser.tokenizer().tokenise(&text, &[]).unwrap())
+        };
         let pair = |incremental| Pair { tokens: text(prose(2, 3)).tokens, split: 6, incremental };
-        let verdicts = parser.judge(&[&pair(false), &pair(true)]).unwrap();
+        let pair_scores = parser.judge(&[&pair(false), &pair(true)]).unwrap();
         (
             parser.parse(vec![text(prose(20, 1)), text("Yes".into()), text(prose(2, 2))]).unwrap(),
-            verdicts,
+            pair_scores,
         )
     };
-    let ((trees, verdicts), (expected_trees, expected_verdicts)) =
-        (run(plain()), run(fused(Precision::F32).next().unwrap()));
+    let (trees, pair_scores) = run(plain());
+    let (expected_trees, expected_scores) = run(fused(Precision::F32).next().unwrap());
     for (Parsed { tree, .. }, Parsed { tree: expected, .. }) in trees.iter().zip(&expected_trees) {
         assert_eq!(tree.edus, expected.edus);
         for (node, expected) in tree.nodes.iter().zip(&expected.nodes) {
@@ -183,42 +184,42 @@ fn the_gpu_code_parses_and_judges_as_the_fused_kernels_do() {
             );
         }
     }
-    for (verdict, expected) in verdicts.iter().zip(&expected_verdicts) {
-        assert!(largest_gap(&verdict.probabilities, &expected.probabilities) < 1e-3);
+    for (scores, expected) in pair_scores.iter().zip(&expected_scores) {
+        assert!(largest_gap(&scores.probabilities, &expected.probabilities) < 1e-3);
     }
-    assert_ne!(verdicts[0].probabilities, verdicts[1].probabilities);
+    assert_ne!(pair_scores[0].probabilities, pair_scores[1].probabilities);
 }
 
 #[test]
 fn the_cached_incremental_view_equals_the_masked_one_however_it_is_reached() {
     for (backend, tolerance) in [(fused(Precision::F32).next().unwrap(), 0.0), (plain(), 1e-4)] {
-        let (parser, mut cache) =
-            (Parser::load(&backend, BUNDLED, None).unwrap(), KvCache::default());
+        let parser = Parser::load(&backend, BUNDLED, None).unwrap();
+        let mut cache = KvCache::default();
         for left in ["We stayed at home,", "We stayed at home.\n\n"] {
             let pair = |right: &str| {
-                let tokens = parser.reader().read(&format!("{left}{right}"), &[]).unwrap();
+                let tokens = parser.tokenizer().tokenise(&format!("{left}{right}"), &[]).unwrap();
                 Pair { split: tokens.at([left.len()])[0], tokens, incremental: true }
             };
-            let mut read = |glance: Glance| {
+            let mut read = |cached: CachedPair| {
                 // A pair in the full view shares the pass, and neither changes the other.
                 let full = Pair { incremental: false, ..pair(" but we ran, and they hid.") };
-                let mut glances = [full.clone().into(), glance];
-                let verdicts = parser.consider(&mut cache, &mut glances).unwrap();
-                let (shared, alone) =
-                    (verdicts[0].as_ref().unwrap(), &parser.judge(&[&full]).unwrap()[0]);
+                let mut batch = [full.clone().into(), cached];
+                let pair_scores = parser.judge_cached(&mut cache, &mut batch).unwrap();
+                let shared = pair_scores[0].as_ref().unwrap();
+                let alone = &parser.judge(&[&full]).unwrap()[0];
                 assert!(largest_gap(&shared.probabilities, &alone.probabilities) <= tolerance);
-                assert_eq!(shared.edu_starts, alone.edu_starts);
+                assert_eq!(shared.boundaries, alone.boundaries);
                 (
-                    glances[1].clone(),
-                    verdicts[1].clone().map_or(Vec::new(), |own| own.probabilities),
+                    batch[1].clone(),
+                    pair_scores[1].clone().map_or(Vec::new(), |own| own.probabilities),
                 )
             };
-            let (start, _) = read(Glance::left_of(&pair(" if")));
+            let (start, _) = read(CachedPair::left_of(&pair(" if")));
             let mut last = start.clone();
             for right in
                 [" bec", " because", " because it snowed all day", " because it was", " but"]
             {
-                let (glance, stepwise) = read(last.towards(&pair(right)).unwrap());
+                let (cached, stepwise) = read(last.towards(&pair(right)).unwrap());
                 assert!(
                     largest_gap(&stepwise, &read(start.towards(&pair(right)).unwrap()).1)
                         <= tolerance
@@ -229,7 +230,7 @@ fn the_cached_incremental_view_equals_the_masked_one_however_it_is_reached() {
                         &parser.judge(&[&pair(right)]).unwrap()[0].probabilities
                     ) < 1e-3
                 );
-                last = glance;
+                last = cached;
             }
         }
     }
@@ -243,7 +244,7 @@ fn a_text_that_is_cut_by_the_slices_of_a_batch_keeps_its_tree() {
         (0..edus).for_each(|seed| tree.push_edu(" ", &prose(1, seed as u64)));
         Text {
             outline: Default::default(),
-            tokens: parser.reader().read(&tree.text, &[]).unwrap(),
+            tokens: parser.tokenizer().tokenise(&tree.text, &[]).unwrap(),
             text: tree.text,
             given: Some(tree.edus),
         }

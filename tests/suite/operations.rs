@@ -21,8 +21,8 @@ fn start_parse(server: &Server, sentences: usize) -> TcpStream {
 #[test]
 fn a_full_queue_refuses_and_a_caller_who_leaves_frees_its_place() {
     let server = Server::start(&["--model=none", "--max-requests=1"]);
-    let (long, short) =
-        (start_parse(&server, 15_000), || server.post("/parse", &json!({"text": "Hello"})));
+    let long = start_parse(&server, 15_000);
+    let short = || server.post("/parse", &json!({"text": "Hello"}));
     let refusal = short();
     assert!(refusal.status == 429 && refusal.head.contains("retry-after: 1"));
     assert_eq!(server.get("/health/ready").status, 200);
@@ -114,8 +114,8 @@ fn keys_origins_and_a_prefix_hold_on_every_route() {
     assert_eq!(specification["servers"], json!([{"url": "/rst"}]));
     for (path, item) in specification["paths"].as_object().unwrap() {
         let (method, operation) = item.as_object().unwrap().iter().next().unwrap();
-        let (line, is_open) =
-            (format!("{} /rst{path}", method.to_uppercase()), path.starts_with("/health"));
+        let line = format!("{} /rst{path}", method.to_uppercase());
+        let is_open = path.starts_with("/health");
         assert_eq!(operation["responses"]["401"].is_null(), is_open);
         for wrong in
             ["accept: */*", "authorization: Bearer first", "authorization: Basic first-key"]
@@ -155,7 +155,8 @@ fn a_request_is_logged_counted_and_traced_without_its_text() {
     let collector = TcpListener::bind("127.0.0.1:0").unwrap();
     let endpoint = format!("--otlp-endpoint=http://{}", collector.local_addr().unwrap());
     let exported = std::thread::spawn(move || {
-        let ((mut stream, _), mut bytes) = (collector.accept().unwrap(), Vec::new());
+        let (mut stream, _) = collector.accept().unwrap();
+        let mut bytes = Vec::new();
         stream.set_read_timeout(Some(std::time::Duration::from_secs(1))).unwrap();
         stream.read_to_end(&mut bytes).ok();
         stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").unwrap();
@@ -182,7 +183,8 @@ fn a_request_is_logged_counted_and_traced_without_its_text() {
             .contains("snowed")
     );
 
-    let (metrics, answer) = (server.get("/metrics").body, reply.json());
+    let metrics = server.get("/metrics").body;
+    let answer = reply.json();
     for line in [
         r#"rhetor_requests_total{route="/complete",status="200"} 1"#,
         r#"rhetor_request_seconds_count{route="/complete"} 1"#,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use candle_core::{DType, Device, Result, Tensor, Var};
 use rand::prelude::*;
-use rhetor::models::dmrst::tile;
+use rhetor::ops::tile;
 use rhetor::ops::{Adapter, Backend, Heads, Norm, Precision, Sequence};
 
 use crate::support::{fused, plain, random, seeded, values};
@@ -181,10 +181,11 @@ fn trainable_and_adapted_layers_have_gradients() {
 #[test]
 fn norms_match_candle() {
     for (width, biased) in [(7, true), (64, true), (50, false)] {
-        let norm = Norm {
-            weight: random(1, &[width]),
-            bias: biased.then(|| random(2, &[width])),
-            epsilon: 1e-5,
+        let weight = random(1, &[width]);
+        let norm = if biased {
+            Norm::Layer { weight, bias: random(2, &[width]), epsilon: 1e-5 }
+        } else {
+            Norm::Rms { weight, epsilon: 1e-5 }
         };
         let inputs = [(random(3, &[9, width]) + 0.5).unwrap(), random(4, &[9, width])];
         assert_differentiable(&inputs, &|backend, inputs| {
@@ -309,8 +310,8 @@ fn top_matches_a_full_sort() {
             all.sort_by(|a, b| b.1.total_cmp(&a.1));
             all.into_iter().take(count).collect::<Vec<_>>()
         });
-        let (expected, x): (Vec<_>, _) =
-            (sorted.collect(), Tensor::new(rows, &Device::Cpu).unwrap());
+        let expected: Vec<_> = sorted.collect();
+        let x = Tensor::new(rows, &Device::Cpu).unwrap();
         for backend in fused(Precision::F32).take(1).chain([plain()]) {
             assert!(
                 backend.top(&x, &counts).unwrap() == expected,

@@ -7,10 +7,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use anyhow::Result;
 use futures::executor::block_on;
 use rand::prelude::*;
-use rhetor::steer::paper::Paper;
-use rhetor::steer::{
-    Boundary, Completion, FinishReason, Judgement, Lead, Next, Question, Scorer, Settings, Target,
+use rhetor::decode::paper::Paper;
+use rhetor::decode::{
+    Completion, FinishReason, Next, PairScorer, PairText, Prompt, Settings, Target, TokenScorer,
+    Vocabulary,
 };
+use rhetor::rst::{Boundary, PairScores};
 
 use crate::support::{likeliest, seeded};
 
@@ -33,13 +35,13 @@ impl World {
         (0..count).map(|_| random.random_range(0.0..5.0)).collect()
     }
 
-    fn judgement(&self, text: &str) -> Option<Judgement> {
+    fn scores(&self, text: &str) -> Option<PairScores> {
         let boundary = |(at, _)| Boundary {
             tokens_in: text[..at].split_whitespace().count(),
             byte: PROMPT.len() + at,
         };
         let probabilities = softmax(&self.draws(text, LABELS));
-        (!text.is_empty()).then(|| Judgement {
+        (!text.is_empty()).then(|| PairScores {
             probabilities,
             boundaries: text.match_indices('|').map(boundary).collect(),
         })
@@ -51,9 +53,8 @@ fn softmax(logits: &[f32]) -> Vec<f32> {
     logits.iter().map(|logit| logit.exp() / total).collect()
 }
 
-impl Scorer for World {
+impl TokenScorer for World {
     type Prefix = Vec<u32>;
-    type Memo = ();
 
     async fn read(
         &self,
@@ -65,20 +66,21 @@ impl Scorer for World {
         let odds = softmax(&self.draws(&prefix, WORDS.len()));
         Ok((prefix, likeliest(&odds, count)))
     }
+}
 
-    async fn judge(&self, questions: &[Question]) -> Result<Vec<Option<Judgement>>> {
-        self.judged.set(self.judged.get() + questions.len());
-        Ok(questions
-            .iter()
-            .map(|Question { text, cut, .. }| self.judgement(&text[*cut..]))
-            .collect())
+impl PairScorer for World {
+    type Memo = ();
+
+    async fn judge(&self, pairs: &[PairText]) -> Result<Vec<Option<PairScores>>> {
+        self.judged.set(self.judged.get() + pairs.len());
+        Ok(pairs.iter().map(|PairText { text, cut, .. }| self.scores(&text[*cut..])).collect())
     }
 
-    async fn propose(&self, _: &[(Question, &())]) -> Result<Vec<(Option<Judgement>, ())>> {
+    async fn propose(&self, _: &[(PairText, &())]) -> Result<Vec<(Option<PairScores>, ())>> {
         unreachable!("the paper's method has one view")
     }
 
-    async fn guess(&self, _: &[Question]) -> Result<Vec<Option<Judgement>>> {
+    async fn guess(&self, _: &[PairText]) -> Result<Vec<Option<PairScores>>> {
         unreachable!("the paper's method has one view")
     }
 
@@ -86,6 +88,12 @@ impl Scorer for World {
         Ok(Some(Vec::new()))
     }
 
+    fn free_tokens(&self) -> usize {
+        1
+    }
+}
+
+impl Vocabulary for World {
     fn encode(&self, _: &str) -> Result<Vec<u32>> {
         Ok(vec![99])
     }
@@ -97,10 +105,6 @@ impl Scorer for World {
     fn ends_sequence(&self, token: u32) -> bool {
         token == 0
     }
-
-    fn free_tokens(&self) -> usize {
-        1
-    }
 }
 
 /// A completion for each target, in order.
@@ -110,12 +114,14 @@ fn complete(
     prompt: &str,
     targets: &[Option<Target>],
 ) -> Vec<Completion> {
-    let (lead, delivered) = (&Lead::new("", prompt), RefCell::new(BTreeMap::new()));
+    let lead = &Prompt::new("", prompt);
+    let delivered = RefCell::new(BTreeMap::new());
     let deliver = async |index, completion| {
         assert!(delivered.borrow_mut().insert(index, completion).is_none());
         Ok(())
     };
-    block_on(Paper { scorer, settings, lead, prompt, targets }.complete(&deliver)).unwrap();
+    block_on(Paper { scorer, settings, prompt: lead, left: prompt, targets }.complete(&deliver))
+        .unwrap();
     assert_eq!(delivered.borrow().len(), targets.len());
     delivered.take().into_values().collect()
 }
@@ -127,7 +133,9 @@ fn slowly(
     settings: Settings,
     target: Option<&Target>,
 ) -> (String, FinishReason, usize) {
-    let (mut read, mut text, mut judged) = (vec![99_u32], String::new(), 0);
+    let mut read = vec![99_u32];
+    let mut text = String::new();
+    let mut judged = 0;
     loop {
         let odds = softmax(&world.draws(&read, WORDS.len()));
         let mut tokens: Vec<usize> =
@@ -141,8 +149,8 @@ fn slowly(
         tokens.truncate((1..tokens.len()).find(reaches).unwrap_or(tokens.len()));
         judged += tokens.len();
         let belief = |token: &usize| {
-            let judgement = world.judgement(&format!("{text}{}", WORDS[*token]));
-            target.zip(judgement).map_or(0.0, |(target, judgement)| target.probability(&judgement))
+            let scores = world.scores(&format!("{text}{}", WORDS[*token]));
+            target.zip(scores).map_or(0.0, |(target, scores)| target.probability(&scores))
                 / settings.tau
         };
         let beliefs = softmax(&tokens.iter().map(belief).collect::<Vec<_>>());
@@ -182,9 +190,12 @@ fn sharing_and_pruning_change_no_choice() {
         Some(Target(vec![3])),
         Some(Target(vec![0])),
     ];
-    let (mut reasons, mut fast_work, mut slow_work) = (Vec::new(), 0, 0);
+    let mut reasons = Vec::new();
+    let mut fast_work = 0;
+    let mut slow_work = 0;
     for seed in 0..300 {
-        let (world, mut random) = (World { seed, judged: Cell::new(0) }, seeded(seed));
+        let world = World { seed, judged: Cell::new(0) };
+        let mut random = seeded(seed);
         let settings = Settings {
             top_p: random.random_range(0.3..1.0),
             top_k: random.random_range(1..12),
@@ -233,13 +244,16 @@ fn after_a_closing_space_a_completion_opens_with_a_word() {
         (0..60).map(opening).collect()
     };
     assert!(openings("It rained").contains(&",".to_owned()));
-    assert!(openings("It rained ").iter().all(|text| text.is_empty() || text.starts_with(' ')));
+    let spaced = openings("It rained ");
+    assert!(spaced.iter().all(|text| text.is_empty() || text.starts_with(' ')));
+    assert!(spaced.iter().filter(|text| text.contains(char::is_alphabetic)).count() > 30);
 }
 
 #[test]
 fn context_is_joined_with_the_space_that_it_needs() {
-    let join_context = |context, prompt| Lead::new(context, prompt).text;
+    let join_context = |context, prompt| Prompt::new(context, prompt).text;
     assert_eq!(join_context("It was late.", "We left, "), "It was late. We left,");
+    assert_eq!(join_context("I learned C#", "because it pays,"), "I learned C# because it pays,");
     assert_eq!(join_context("Title\n", "We left,"), "Title\nWe left,");
     assert_eq!(join_context("He said: \"", "We left,"), "He said: \"We left,");
     assert_eq!(join_context("下雨了。", "我们走了，"), "下雨了。我们走了，");

@@ -138,8 +138,8 @@ fn restoring_finds_sentences_and_keeps_every_word() {
         odd.iter().for_each(|word| words.insert(random.random_range(0..words.len()), word));
         let text = words.join(" ");
         let reply = ask(&server, "restore", json!({"text": text})).json();
-        let (restored, slots) =
-            (reply["text"].as_str().unwrap().to_lowercase(), reply["slots"].as_array().unwrap());
+        let restored = reply["text"].as_str().unwrap().to_lowercase();
+        let slots = reply["slots"].as_array().unwrap();
         let mut rest = restored.chars();
         assert!(text.to_lowercase().chars().all(|c| rest.any(|own| own == c)), "{restored}");
         let given = text.split_whitespace().map(|word| word.trim_matches(['(', ')']));
@@ -203,7 +203,8 @@ fn trees_as_people_save_them_give_the_clean_answer() {
 #[test]
 fn bad_requests_name_their_field() {
     let server = Server::start(&["--model=none", "--max-text-chars=4000"]);
-    let (caper, circle) = (conllu(CAPER), conllu("a/X/2/dep b/X/1/dep c/X/0/root"));
+    let caper = conllu(CAPER);
+    let circle = conllu("a/X/2/dep b/X/1/dep c/X/0/root");
     for (route, body, start) in [
         (
             "restore",

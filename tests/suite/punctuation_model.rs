@@ -10,14 +10,16 @@ const DIRECTIONS: [Direction; 3] = [Direction::LeftToRight, Direction::RightToLe
 
 /// Any tree, projective or not.
 fn heads(count: usize, random: &mut impl Rng) -> Vec<Option<usize>> {
-    let (mut order, mut heads) = (Vec::from_iter(0..count), vec![None; count]);
+    let mut order = Vec::from_iter(0..count);
+    let mut heads = vec![None; count];
     order.shuffle(random);
     (1..count).for_each(|at| heads[order[at]] = Some(order[random.random_range(0..at)]));
     heads
 }
 
 fn sentence(count: usize, strings: &[&[&str]], random: &mut impl Rng) -> Sentence {
-    let (mut sentence, mut heads) = (Sentence::default(), heads(count, random).into_iter());
+    let mut sentence = Sentence::default();
+    let mut heads = heads(count, random).into_iter();
     for _ in 0..=count {
         for mark in *strings.choose(random).unwrap() {
             sentence.push_mark(Token::new("", mark), (*mark).to_owned());
@@ -36,17 +38,16 @@ fn sentence(count: usize, strings: &[&[&str]], random: &mut impl Rng) -> Sentenc
 }
 
 fn treebank() -> Vec<Sentence> {
-    let (strings, mut random): ([&[&str]; 5], _) =
-        ([&[], &[], &[","], &["."], &[")", ","]], seeded(1));
+    let strings: [&[&str]; 5] = [&[], &[], &[","], &["."], &[")", ","]];
+    let mut random = seeded(1);
     (0..40).map(|index| sentence(1 + index % 3, &strings, &mut random)).collect()
 }
 
 /// At a random point.
 fn objective(direction: Direction, penalty: f64) -> (Objective<'static>, Vec<f32>) {
-    let ((mut objective, mut point), mut random) = (
-        Objective::new(&treebank(), direction, |sides| penalty * sides.concat().len() as f64),
-        seeded(2),
-    );
+    let (mut objective, mut point) =
+        Objective::new(&treebank(), direction, |sides| penalty * sides.concat().len() as f64);
+    let mut random = seeded(2);
     point.iter_mut().for_each(|weight| *weight = random.random_range(-0.7..0.7));
     objective.move_to(&point);
     (objective, point)
@@ -96,7 +97,8 @@ fn enumerate<'a>(model: &'a Model, sentence: &'a Sentence) -> Vec<(Pairs<'a>, f6
     let mut by_width = Vec::from_iter(0..spans.len());
     by_width.sort_by_key(|&word| spans[word].len());
     let weigh = |(pairs, attached): (Pairs<'a>, f64)| {
-        let (mut sum, mut best) = (attached, attached);
+        let mut sum = attached;
+        let mut best = attached;
         for slot in 0..sentence.slots.len() {
             let ending = by_width
                 .iter()
@@ -156,7 +158,8 @@ fn inside_and_viterbi_match_brute_force() {
 fn gradients_match_differences_of_brute_force() {
     const PENALTY: f64 = 0.5;
     for direction in [Direction::LeftToRight, Direction::RightToLeft] {
-        let ((mut objective, point), mut random) = (objective(direction, PENALTY), seeded(3));
+        let (mut objective, point) = objective(direction, PENALTY);
+        let mut random = seeded(3);
         for (index, sentence) in treebank().iter().enumerate().take(9) {
             let mut gradient = vec![0.0; point.len()];
             objective.move_to(&point);
@@ -191,7 +194,8 @@ fn lifting_makes_phrases_whole_and_moves_no_word_further_than_it_must() {
         for word in 0..count {
             let members = (0..count).filter(|&at| above(&phrases.heads, at).contains(&word));
             assert!(members.eq(phrases.spans[word].clone()));
-            let (ancestors, span) = (above(&heads, word), &phrases.spans[word]);
+            let ancestors = above(&heads, word);
+            let span = &phrases.spans[word];
             let Some(head) = phrases.heads[word] else { continue };
             assert!(ancestors.contains(&head));
             for &skipped in ancestors[1..].iter().take_while(|&&ancestor| ancestor != head) {

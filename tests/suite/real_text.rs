@@ -4,29 +4,20 @@ use std::sync::LazyLock;
 
 use futures::executor::block_on;
 use rand::prelude::*;
-use rhetor::engine::{Engine, Input, Inputs, Limits, Models};
-use rhetor::models::dmrst::{BUNDLED, Pair, Parser, Text};
-use rhetor::ops::Precision;
+use rhetor::models::dmrst::{Pair, Text};
+use rhetor::{Engine, Input, Inputs};
+
 use rhetor::rst::Tree;
 use rhetor::rst::write::{Format, JsonTree};
 use rhetor::text::layout::is_blank;
 
-use crate::support::{fused, prose, seeded};
+use crate::support::{prose, seeded};
 
-pub static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
-    let parser = Parser::load(&fused(Precision::Int8).next().unwrap(), BUNDLED, None).unwrap();
-    let limits = Limits {
-        max_text_chars: 1_000_000,
-        max_edus: 10_000,
-        max_prompt_tokens: 1,
-        max_requests: 64,
-        max_step_seconds: 300,
-    };
-    Engine::start(Models::new(parser, None).unwrap(), limits, Default::default()).unwrap()
-});
+pub static ENGINE: LazyLock<Engine> =
+    LazyLock::new(|| Engine::builder().without_model().without_syntax().build().unwrap());
 
 fn parse(texts: &[impl AsRef<str>]) -> Vec<Tree> {
-    block_on(ENGINE.parse(Inputs::Batch(
+    block_on(ENGINE.parse_all(Inputs::Batch(
         texts.iter().map(|text| Input::Text(text.as_ref().to_owned())).collect(),
     )))
     .unwrap()
@@ -87,7 +78,8 @@ fn messy(seed: u64) -> String {
 fn edus_slice_and_cover_the_callers_string_and_xml_stays_well_formed() {
     let texts: Vec<String> = (0..300).map(messy).collect();
     for (text, tree) in texts.iter().zip(parse(&texts)) {
-        let (chars, mut reached): (Vec<char>, _) = (text.chars().collect(), 0);
+        let chars: Vec<char> = text.chars().collect();
+        let mut reached = 0;
         for edu in JsonTree::from(&tree).edus {
             assert_eq!(chars[edu.start..edu.end].iter().collect::<String>(), edu.text);
             assert!(
@@ -183,7 +175,7 @@ fn no_edu_runs_from_one_field_into_the_next() {
         &["**Due date:** May", "**Owner:** Q", "**Cost:** 5"],
     ] {
         for input in [Input::Text(lines.join("\n")), Input::Markdown(lines.join("\r\n"))] {
-            let trees = block_on(ENGINE.parse(Inputs::One(input))).unwrap();
+            let trees = block_on(ENGINE.parse_all(Inputs::One(input))).unwrap();
             assert!(edus(&trees[0]).iter().all(|edu| !edu.contains('\n')), "{:?}", edus(&trees[0]));
         }
     }
@@ -199,15 +191,21 @@ fn a_tree_does_not_depend_on_its_batch() {
 
 #[test]
 fn text_that_spells_a_special_token_is_read_as_text() {
-    let tokens =
-        ENGINE.models().parser.reader().read("Use <s>old</s> or <pad><mask> <unk>.", &[]).unwrap();
+    let tokens = ENGINE
+        .models()
+        .parser()
+        .unwrap()
+        .tokenizer()
+        .tokenise("Use <s>old</s> or <pad><mask> <unk>.", &[])
+        .unwrap();
     assert!(tokens.ids.iter().all(|id| (4..250_001).contains(id)), "{tokens:?}");
 }
 
 #[test]
 fn an_edu_of_many_windows_is_averaged_as_if_read_at_once() {
-    let (parser, edus) = (&ENGINE.models().parser, vec![prose(260, 4), "So we left.".to_owned()]);
-    let tokens = parser.reader().read(&edus.join(" "), &[]).unwrap();
+    let parser = ENGINE.models().parser().unwrap();
+    let edus = vec![prose(260, 4), "So we left.".to_owned()];
+    let tokens = parser.tokenizer().tokenise(&edus.join(" "), &[]).unwrap();
     let pair = Pair { split: tokens.at([edus[0].len()])[0], tokens, incremental: false };
     assert!(pair.split > 10 * parser.config.architecture.windows.stride);
     let expected =
@@ -222,6 +220,7 @@ fn an_edu_of_many_windows_is_averaged_as_if_read_at_once() {
 fn given_edus_are_kept_however_they_are_cut() {
     let given = ["We sta", "yed in, because", " it-\n", "snowed\n\nall day", "雪", "人"];
     let trees =
-        block_on(ENGINE.parse(Inputs::One(Input::Edus(given.map(str::to_owned).into())))).unwrap();
+        block_on(ENGINE.parse_all(Inputs::One(Input::Edus(given.map(str::to_owned).into()))))
+            .unwrap();
     assert_eq!((edus(&trees[0]), &trees[0].text), (given.map(str::trim).into(), &given.join(" ")));
 }

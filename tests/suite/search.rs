@@ -3,11 +3,14 @@
 
 use anyhow::Result;
 use futures::executor::block_on;
-use rhetor::steer::search::{Demand, Place, Search, Shape};
-use rhetor::steer::sentence::{last_sentence, looks_finished};
-use rhetor::steer::{
-    Boundary, Completion, FinishReason, Judgement, Lead, Next, Question, Scorer, Settings, Target,
+use rhetor::decode::search::{Constraint, Search, Shape, SpanPosition};
+use rhetor::decode::sentence::last_sentence;
+use rhetor::decode::{
+    Completion, FinishReason, Next, PairScorer, PairText, Prompt, Settings, Target, TokenScorer,
+    Vocabulary,
 };
+use rhetor::rst::{Boundary, PairScores};
+use rhetor::text::sentences::looks_finished;
 
 use crate::support::likeliest;
 
@@ -33,33 +36,29 @@ impl World {
     }
 
     /// Label 1 is a condition. The rough view also takes "as" for one.
-    fn judgement(
-        &self,
-        Question { text, cut, .. }: &Question,
-        is_rough: bool,
-    ) -> Option<Judgement> {
+    fn scores(&self, PairText { text, cut, .. }: &PairText, is_rough: bool) -> Option<PairScores> {
         let first = text[*cut..].split_whitespace().next()?;
         let share = if first == "if" || (is_rough && first == "as") { 0.95 } else { 0.02 };
         let boundaries = vec![Boundary { tokens_in: 0, byte: cut + 1 }];
-        Some(Judgement { probabilities: vec![1.0 - share, share], boundaries })
+        Some(PairScores { probabilities: vec![1.0 - share, share], boundaries })
     }
 
     fn find(&self, prompt: &str, label: Option<usize>) -> Completion {
-        let (lead, target) = (Lead::new("", prompt), label.map(|label| Target(vec![label])));
-        let demands = Vec::from_iter(target.iter().map(|target| Demand {
+        let lead = Prompt::new("", prompt);
+        let target = label.map(|label| Target(vec![label]));
+        let constraints = Vec::from_iter(target.iter().map(|target| Constraint {
             target,
             before: prompt,
-            place: Place::Right,
+            position: SpanPosition::OpensRight,
         }));
         let search = block_on(Search::new(self, SETTINGS, &lead, Shape::SENTENCE)).unwrap();
-        block_on(search.find(&demands, None, &[])).unwrap()
+        block_on(search.find(&constraints, None, &[])).unwrap()
     }
 }
 
-impl Scorer for World {
+impl TokenScorer for World {
     /// `None` before the prompt.
     type Prefix = Option<Vec<u32>>;
-    type Memo = ();
 
     async fn read(
         &self,
@@ -76,23 +75,33 @@ impl Scorer for World {
         }
         Ok((Some(read), likeliest(&weights, count)))
     }
+}
 
-    async fn judge(&self, questions: &[Question]) -> Result<Vec<Option<Judgement>>> {
-        Ok(questions.iter().map(|question| self.judgement(question, false)).collect())
+impl PairScorer for World {
+    type Memo = ();
+
+    async fn judge(&self, pairs: &[PairText]) -> Result<Vec<Option<PairScores>>> {
+        Ok(pairs.iter().map(|pair| self.scores(pair, false)).collect())
     }
 
-    async fn propose(&self, questions: &[(Question, &())]) -> Result<Vec<(Option<Judgement>, ())>> {
-        Ok(questions.iter().map(|(question, _)| (self.judgement(question, true), ())).collect())
+    async fn propose(&self, pairs: &[(PairText, &())]) -> Result<Vec<(Option<PairScores>, ())>> {
+        Ok(pairs.iter().map(|(pair, _)| (self.scores(pair, true), ())).collect())
     }
 
-    async fn guess(&self, questions: &[Question]) -> Result<Vec<Option<Judgement>>> {
-        Ok(questions.iter().map(|question| self.judgement(question, true)).collect())
+    async fn guess(&self, pairs: &[PairText]) -> Result<Vec<Option<PairScores>>> {
+        Ok(pairs.iter().map(|pair| self.scores(pair, true)).collect())
     }
 
     async fn segment(&self, text: &str) -> Result<Option<Vec<usize>>> {
         Ok(Some(text.match_indices("Then").map(|(at, _)| at).collect()))
     }
 
+    fn free_tokens(&self) -> usize {
+        1
+    }
+}
+
+impl Vocabulary for World {
     fn encode(&self, _: &str) -> Result<Vec<u32>> {
         Ok(vec![0])
     }
@@ -103,10 +112,6 @@ impl Scorer for World {
 
     fn ends_sequence(&self, _: u32) -> bool {
         false
-    }
-
-    fn free_tokens(&self) -> usize {
-        1
     }
 }
 
@@ -128,6 +133,19 @@ fn a_relation_out_of_reach_still_gets_a_finished_sentence() {
         (&completion.text[..], completion.finish_reason),
         (" and they ran off.", FinishReason::Sentence)
     );
+}
+
+#[test]
+fn a_search_with_nothing_to_try_says_so() {
+    let completion = World::new(&[(" **|so|**|.|\n", 1.0)]).find("We left,", Some(1));
+    assert_eq!((&completion.text[..], completion.finish_reason), ("", FinishReason::Exhausted));
+}
+
+#[test]
+fn a_comma_that_opens_a_completion_closes_the_first_edu() {
+    let world =
+        World::new(&[(" and| they| ran| off|.|\n", 5.0), (",| if| they| ran| off|.|\n", 1.0)]);
+    assert_eq!(world.find("We left", Some(1)).text, ", if they ran off.");
 }
 
 #[test]

@@ -167,8 +167,8 @@ fn bad_input_gets_a_problem_that_names_the_field_and_the_mend() {
     ];
     let joint =
         |left: &Value, right: &Value| json!({"relation": "joint", "left": left, "right": right});
-    let (open, chain) =
-        (json!({}), |depth| (0..depth).fold(json!({}), |plan, _| joint(&json!({}), &plan)));
+    let open = json!({});
+    let chain = |depth| (0..depth).fold(json!({}), |plan, _| joint(&json!({}), &plan));
     let plans = [
         (json!({"plan": {"relation": "joint", "left": {}}}), ["plan:", "left and right"]),
         (

@@ -30,15 +30,15 @@ fn text(choice: &Value) -> &str {
 }
 
 /// What `/parse` makes of two texts as two EDUs.
-fn verdict(server: &Server, left: &str, right: &str) -> Value {
+fn scores(server: &Server, left: &str, right: &str) -> Value {
     server.post("/parse", &json!({"edus": [left, right]})).json()["nodes"][0].take()
 }
 
 /// Their label's probability in a parse, before it is calibrated.
 fn label_probability(left: &str, right: &str) -> f32 {
-    let parser = &crate::real_text::ENGINE.models().parser;
+    let parser = crate::real_text::ENGINE.models().parser().unwrap();
     let text = format!("{left} {right}");
-    let tokens = parser.reader().read(&text, &[left.len()]).unwrap();
+    let tokens = parser.tokenizer().tokenise(&text, &[left.len()]).unwrap();
     let given = Some(vec![0..left.len(), left.len() + 1..text.len()]);
     parser.parse(vec![Text { given, ..Text::plain(text, tokens) }]).unwrap()[0].evidence[0].label
 }
@@ -66,10 +66,13 @@ fn search_finishes_a_sentence_that_parse_agrees_with_after_any_kind_of_prompt() 
             assert!(
                 text(&choice).ends_with(['.', '!', '?']) && text(&choice).split(' ').count() > 3
             );
-            let node = verdict(&server, last, text(&choice));
+            // A comma that opens the completion belongs to the first EDU.
+            let right = text(&choice).trim_start_matches(',');
+            let left = &format!("{last}{}", &text(&choice)[..text(&choice).len() - right.len()]);
+            let node = scores(&server, left, right);
             assert_eq!(node["relation"], choice["relation"]);
             let probability = choice["probability"].as_f64().unwrap() as f32;
-            assert!((label_probability(last, text(&choice)) - probability).abs() < 1e-6);
+            assert!((label_probability(left, right) - probability).abs() < 1e-6);
         }
     }
     let after = |prompt| {
@@ -82,7 +85,8 @@ fn search_finishes_a_sentence_that_parse_agrees_with_after_any_kind_of_prompt() 
 
 #[test]
 fn a_choice_is_the_same_alone_in_a_list_and_beside_other_callers() {
-    let (server, relations) = (server(), ["contrast", "Cause_NS", "Elaboration_NS"]);
+    let server = server();
+    let relations = ["contrast", "Cause_NS", "Elaboration_NS"];
     for strategy in ["search", "sample", "paper"] {
         let ask = |relation: Value| {
             choices(&server, json!({"relation": relation, "strategy": strategy, "seed": 5}))
@@ -131,7 +135,8 @@ fn several_choices_differ_and_a_seed_repeats_them() {
         choices(&server, fields)
     };
     assert_eq!(Value::from(seeded(first["seed"].as_u64().unwrap())), first["choices"].take());
-    let (sampled, searched) = (seeded(1), choices(&server, json!({"relation": "cause", "n": 3})));
+    let sampled = seeded(1);
+    let searched = choices(&server, json!({"relation": "cause", "n": 3}));
     assert!(
         sampled
             .iter()
@@ -169,7 +174,9 @@ fn a_stream_and_a_trace_both_add_up_to_the_answer() {
             };
             assert!(steps.iter().map(chosen).collect::<String>().starts_with(text(delta)));
             let rival = &steps[0]["candidates"][1];
-            assert!(rival["log_probability"].as_f64() < Some(0.0) && rival["probability"].is_f64());
+            assert!(
+                rival["log_probability"].as_f64().unwrap() < 0.0 && rival["probability"].is_f64()
+            );
         }
     }
 }
@@ -182,8 +189,8 @@ fn a_passage_keeps_its_given_leaves_and_reports_what_parse_finds_at_each_node() 
         "left": {"relation": "Cause_NS", "left": {"text": "The café stayed shut,"}, "right": {}},
         "right": {"relation": "Condition_SN", "left": {}, "right": {"text": "we will eat there tomorrow."}}});
     let passage = server.post("/compose", &json!({"plan": plan})).json();
-    let (characters, edus): (Vec<char>, _) =
-        (text(&passage).chars().collect(), passage["edus"].as_array().unwrap());
+    let characters: Vec<char> = text(&passage).chars().collect();
+    let edus = passage["edus"].as_array().unwrap();
     let at = |value: &Value| value.as_u64().unwrap() as usize;
     let slice = |first: &Value, last: &Value| {
         String::from_iter(&characters[at(&first["start"])..at(&last["end"])])
@@ -203,7 +210,7 @@ fn a_passage_keeps_its_given_leaves_and_reports_what_parse_finds_at_each_node() 
     for node in nodes {
         let [left, right] = ["left", "right"]
             .map(|side| slice(&edus[at(&node[side][0])], &edus[at(&node[side][1])]));
-        assert_eq!(verdict(&server, &left, &right)["relation"], node["parsed_as"]);
+        assert_eq!(scores(&server, &left, &right)["relation"], node["parsed_as"]);
         let holds =
             node["parsed_as"].as_str().unwrap().starts_with(node["relation"].as_str().unwrap());
         assert!(holds && node["satisfied"] == true, "{passage}");

@@ -37,7 +37,7 @@ pub fn values(tensor: &Tensor) -> Vec<f32> {
 }
 
 /// What a language model that gives its tokens these weights would offer.
-pub fn likeliest(weights: &[f32], count: usize) -> rhetor::steer::Next {
+pub fn likeliest(weights: &[f32], count: usize) -> rhetor::decode::Next {
     let total: f32 = weights.iter().sum();
     let mut next: Vec<_> = (0..).zip(weights).filter(|(_, weight)| **weight > 0.0).collect();
     next.sort_by(|a, b| b.1.total_cmp(a.1));
@@ -60,8 +60,8 @@ pub fn fused(precision: Precision) -> impl Iterator<Item = Backend> {
 
 /// `count` sentences of plain English.
 pub fn prose(count: usize, seed: u64) -> String {
-    let (lines, mut random): (Vec<&str>, _) =
-        (include_str!("../../benches/prompts.txt").lines().collect(), seeded(seed));
+    let lines: Vec<&str> = include_str!("../../benches/prompts.txt").lines().collect();
+    let mut random = seeded(seed);
     let sentence = |_| match (lines.choose(&mut random).unwrap(), random.random_bool(0.4)) {
         (line, true) => format!("{line}, because the well-known route was closed."),
         (line, false) => format!("{line}."),
@@ -146,8 +146,8 @@ impl Server {
     pub fn until(words: &str, command: &mut Command) -> Self {
         let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
         let mut log = BufReader::new(process.stderr.take().unwrap());
-        let (mut server, mut lines) =
-            (Self { process, address: String::new(), log: None }, String::new());
+        let mut server = Self { process, address: String::new(), log: None };
+        let mut lines = String::new();
         while !lines.contains(words) {
             assert!(log.read_line(&mut lines).unwrap() > 0, "{lines}");
         }
@@ -234,7 +234,8 @@ fn tiny_model(
     config: &Value,
     build: impl FnOnce(VarBuilder),
 ) -> String {
-    let (folder, variables) = (scratch(name), VarMap::new());
+    let folder = scratch(name);
+    let variables = VarMap::new();
     build(VarBuilder::from_varmap(&variables, DType::F32, &Device::Cpu));
     for (name, variable) in variables.data().lock().unwrap().iter() {
         let centre = f64::from(name.to_lowercase().ends_with("norm.weight"));

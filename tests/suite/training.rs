@@ -14,7 +14,8 @@ use crate::support::*;
 
 /// Sentences of two EDUs, whose connective gives their relation, in a right-branching list.
 fn document(seed: u64) -> Tree {
-    let (mut random, mut tree) = (seeded(seed), Tree::default());
+    let mut random = seeded(seed);
+    let mut tree = Tree::default();
     let count = 2 * random.random_range(2..5);
     for first in (0..count).step_by(2) {
         let (word, label) =
@@ -149,8 +150,8 @@ fn plans_are_cut_from_a_treebank_and_written() {
     ];
     let table = succeeds(on_data(&flags).arg("--passages=passages.jsonl")).replace(' ', "");
     let passages = std::fs::read_to_string(DATA.join("passages.jsonl")).unwrap();
-    let (nodes, held) =
-        (passages.matches("\"satisfied\"").count(), passages.matches("\"satisfied\":true").count());
+    let nodes = passages.matches("\"satisfied\"").count();
+    let held = passages.matches("\"satisfied\":true").count();
     assert!(
         table.contains(&format!("|All|2|{nodes}|{:.1}|", 100.0 * held as f64 / nodes as f64)),
         "{table}"
@@ -264,7 +265,8 @@ fn senses_and_signals_are_learned_with_the_rest_or_added_to_a_parser() {
     let load = |file: &str| {
         candle_core::safetensors::load(DATA.join(file), &candle_core::Device::Cpu).unwrap()
     };
-    let (old, new) = (load(&TINY_PARSER), load("heads.safetensors"));
+    let old = load(&TINY_PARSER);
+    let new = load("heads.safetensors");
     assert!(old.iter().all(|(name, weights)| values(weights) == values(&new[name])));
     assert_eq!(before["Incremental"], after["Incremental"]);
 }

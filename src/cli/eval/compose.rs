@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt};
 
-use super::{at_once, write_lines};
+use super::write_lines;
 use crate::cli::options::EngineOptions;
 use crate::cli::{print, progress_bar};
 use crate::corpus::{Recipe, Split};
-use crate::engine::ComposeRequest;
 use crate::eval::compose;
+use crate::tasks::ComposeRequest;
 
 #[derive(clap::Args)]
 pub struct EvalCompose {
@@ -38,17 +38,18 @@ impl EvalCompose {
         let recipe = Recipe::load(self.recipe.as_deref())?;
         let documents = recipe.documents(&recipe.corpora[0], &self.data, self.split)?;
         let engine = self.engine.start()?;
-        let plans = compose::plans(&documents, &engine.models().parser.config.labels, self.count);
+        let plans =
+            compose::plans(&documents, &engine.models().parser()?.config.labels, self.count);
         ensure!(
             !plans.is_empty(),
             "{} has no subtree of 3 to 8 leaves to write",
             recipe.corpora[0].name
         );
         let bar = progress_bar(plans.len(), "plans");
-        let runs = futures::stream::iter(plans)
+        let runs = plans
+            .into_iter()
             .map(|plan| engine.compose(ComposeRequest { plan, ..ComposeRequest::default() }));
-        let passages: Vec<_> =
-            runs.buffered(at_once(&engine)).inspect(|_| bar.inc(1)).try_collect().await?;
+        let passages: Vec<_> = engine.each(runs).inspect(|_| bar.inc(1)).try_collect().await?;
         bar.finish_and_clear();
         print(&compose::report(&passages))?;
         write_lines(self.passages.as_deref(), &passages)

@@ -12,7 +12,6 @@ use anyhow::Result;
 use futures::executor::block_on;
 use serde::Serialize;
 
-use crate::engine::Engine;
 use crate::models::write_atomically;
 
 #[derive(clap::Subcommand)]
@@ -39,11 +38,6 @@ impl Eval {
             Self::Compose(eval) => block_on(eval.run()),
         }
     }
-}
-
-/// Cases in progress at once, so that they share passes. Each makes up to two requests.
-fn at_once(engine: &Engine) -> usize {
-    (engine.limits().max_requests as usize / 2).clamp(1, 8)
 }
 
 fn write_lines(path: Option<&Path>, records: &[impl Serialize]) -> Result<()> {

@@ -44,7 +44,8 @@ pub struct EvalParser {
 impl EvalParser {
     pub fn run(&self) -> Result<()> {
         let groups = self.groups()?;
-        let (parser, bar) = (self.parser.load()?, progress_bar(groups.len(), "sets"));
+        let parser = self.parser.load()?;
+        let bar = progress_bar(groups.len(), "sets");
         let scores = bar.wrap_iter(groups.iter()).map(|(name, documents)| {
             Ok((name, Scores::measure(&parser, documents, self.gold_edus, !self.trees_only)?))
         });

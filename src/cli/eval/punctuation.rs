@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use crate::cli::options::PunctuatorOptions;
 use crate::cli::print;
 use crate::corpus::{Split, treebank};
-use crate::engine::Punctuator;
 use crate::eval::punctuation::{
     Likelihood, average_edit_distance, by_mark, learned_rules, only_final_marks, restored,
 };
@@ -15,6 +14,7 @@ use crate::eval::syntax::{Attachment, parse_all, sentence_ends};
 use crate::eval::{figure, table};
 use crate::punct::training::Settings;
 use crate::punct::{Direction, Model, Sentence};
+use crate::tasks::Engine;
 
 const RULES_SHOWN: usize = 24;
 /// A rarer mark has no row of its own, and a less likely rule is not shown.
@@ -47,11 +47,11 @@ struct Report {
 
 impl EvalPunctuation {
     pub fn run(&self) -> Result<()> {
-        let punctuator = self.models.open()?;
+        let engine = self.models.builder(self.trees_only).build()?;
         let reports = self.treebanks.iter().map(|spec| {
             let (language, folder) =
                 spec.split_once('=').with_context(|| format!("write {spec} as LANGUAGE=FOLDER"))?;
-            self.report(&punctuator, punctuator.model(language)?, folder.into())
+            self.report(&engine, &*engine.punctuation_model(language)?, folder.into())
         });
         let reports: Vec<Report> = reports.collect::<Result<_>>()?;
         let headers: [&[&str]; 3] = [
@@ -66,8 +66,9 @@ impl EvalPunctuation {
         reports.iter().try_for_each(|report| print(&report.details))
     }
 
-    fn report(&self, punctuator: &Punctuator, model: &Model, folder: PathBuf) -> Result<Report> {
-        let (train, gold) = (treebank(&folder, Split::Train)?, treebank(&folder, self.split)?);
+    fn report(&self, engine: &Engine, model: &Model, folder: PathBuf) -> Result<Report> {
+        let train = treebank(&folder, Split::Train)?;
+        let gold = treebank(&folder, self.split)?;
         let bare = (!self.no_ablation)
             .then(|| Model::train("", "", &train, Direction::Off, Settings::default()));
         let or_dash = |cell: Option<String>| cell.unwrap_or("-".to_owned());
@@ -84,14 +85,15 @@ impl EvalPunctuation {
         }
         rows[0].push(format!("{:?}", model.direction()));
 
-        let (from_trees, mut parsed, mut viewed) = (restored(model, gold.clone(), &[]), None, None);
+        let from_trees = restored(model, gold.clone(), &[]);
+        let mut parsed = None;
+        let mut viewed = None;
         if !self.trees_only {
-            let syntax = punctuator.syntax()?;
-            let (trees, views) =
-                parse_all(&syntax, &gold, |relation| model.has_relation(relation))?;
+            let syntax = engine.models().syntax("--syntax")?;
+            let (trees, views) = parse_all(syntax, &gold, |relation| model.has_relation(relation))?;
             let Attachment { tags, unlabelled, labelled } = Attachment::measure(&gold, &trees);
             let reads_text = syntax.config.running_text.contains(&model.language);
-            let ends = reads_text.then(|| sentence_ends(&syntax, &gold)).transpose()?;
+            let ends = reads_text.then(|| sentence_ends(syntax, &gold)).transpose()?;
             let ends = ends.and_then(|counts| counts.f1());
             rows[2].extend([Some(tags), Some(unlabelled), Some(labelled), ends].map(figure));
             viewed = model

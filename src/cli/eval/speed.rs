@@ -20,10 +20,12 @@ pub struct EvalSpeed {
 
 impl EvalSpeed {
     pub fn run(&self) -> Result<()> {
-        let (models, total) = (self.models.load()?, Duration::from_secs(self.seconds.into()));
+        let engine = self.models.builder().without_syntax().build()?;
+        let models = engine.models();
+        let total = Duration::from_secs(self.seconds.into());
         let mut rows = Vec::new();
         for (sequences, length) in [(1, 20), (32, 20), (4, 500)] {
-            let rate = encoding(&models.parser, sequences, length, total)?;
+            let rate = encoding(models.parser()?, sequences, length, total)?;
             rows.push(vec![format!("Encoder, {sequences} × {length}"), format!("{rate:.0}")]);
         }
         for (language, sequences) in models.language.iter().flat_map(|one| [(one, 1), (one, 16)]) {

@@ -7,14 +7,14 @@ use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 
-use super::{at_once, write_lines};
+use super::write_lines;
 use crate::cli::options::{EngineOptions, RequestOptions};
 use crate::cli::{print, progress_bar};
-use crate::corpus::read_text;
-use crate::engine::{CompleteRequest, Engine};
 use crate::eval::steering::{self, Outcome};
 use crate::eval::{figure, plot, table};
-use crate::models::dmrst::Parser;
+use crate::tasks::{Builder, CompleteRequest, Engine};
+use crate::text::file::read_text;
+
 use crate::models::write_atomically;
 
 #[derive(clap::Args)]
@@ -55,21 +55,25 @@ pub struct EvalSteering {
 impl EvalSteering {
     pub async fn run(&self) -> Result<()> {
         let path = self.prompts.as_ref().or(self.published.as_ref()).context("give --prompts")?;
-        let (text, variants) = (read_text(path)?, self.variants()?);
+        let text = read_text(path)?;
+        let variants = self.variants()?;
         let engine = self.engine.start()?;
-        let parser = &engine.models().parser;
-        let judge = self
-            .judge
-            .as_ref()
-            .map(|spec| Parser::load(parser.backend(), spec, None))
-            .transpose()?;
+        let judge = |spec: &String| {
+            Builder { encoder: None, ..self.engine.builder() }
+                .parser(spec)
+                .without_model()
+                .without_syntax()
+                .build()
+        };
+        let judge = self.judge.as_ref().map(judge).transpose()?;
         if !variants.is_empty() {
             return self.study(&engine, judge.as_ref(), &text, variants).await;
         }
         let request =
             CompleteRequest { trace: Some(self.plot.is_some()), ..CompleteRequest::default() };
         let mut outcomes = match self.published {
-            Some(_) => steering::read_published(&text, parser)
+            Some(_) => steering::read_published(&text, &engine)
+                .await
                 .with_context(|| format!("in {}", path.display()))?,
             None => self.complete(&engine, &text, request).await?,
         };
@@ -104,7 +108,7 @@ impl EvalSteering {
     async fn study(
         &self,
         engine: &Engine,
-        judge: Option<&Parser>,
+        judge: Option<&Engine>,
         text: &str,
         variants: Vec<(String, CompleteRequest)>,
     ) -> Result<()> {
@@ -142,14 +146,15 @@ impl EvalSteering {
                 .collect(),
             names => names.to_vec(),
         };
-        let (request, bar) = (self.request.fill(request), progress_bar(count, "prompts"));
-        let runs = futures::stream::iter(0..count).map(|place| {
+        let request = self.request.fill(request);
+        let bar = progress_bar(count, "prompts");
+        let runs = (0..count).map(|place| {
             let line = lines[place * lines.len() / count];
             let prompt =
                 if self.verbatim { line.to_owned() } else { steering::prompt_from_sentence(line) };
             steering::complete(engine, CompleteRequest { prompt, ..request.clone() }, &relations)
         });
-        let outcomes = runs.buffered(at_once(engine)).inspect(|_| bar.inc(1)).try_concat().await;
+        let outcomes = engine.each(runs).inspect(|_| bar.inc(1)).try_concat().await;
         bar.finish_and_clear();
         outcomes
     }

@@ -10,9 +10,9 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use super::Parse;
-use crate::corpus::decode;
-use crate::engine::{Input, Limits, Markup};
 use crate::rst::write::Format;
+use crate::tasks::{Input, Limits, Markup};
+use crate::text::file::decode;
 
 const TOO_LARGE: &str = "it is far over --max-text-chars; split it into smaller parts";
 
@@ -133,7 +133,8 @@ fn folder(root: &Path, options: &Parse) -> Result<Vec<Source>> {
 
 impl Source {
     fn file(path: &Path, relative: &Path, options: &Parse) -> Self {
-        let (name, stem) = (path.display().to_string(), relative.with_extension(""));
+        let name = path.display().to_string();
+        let stem = relative.with_extension("");
         let kind = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             _ if options.conllu => Kind::Conllu,
             Some("conllu") => Kind::Conllu,

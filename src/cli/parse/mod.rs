@@ -11,14 +11,11 @@ use indicatif::ProgressBar;
 
 use super::options::ParserOptions;
 use super::progress_bar;
-use crate::engine::{Engine, Input, Inputs, Limits, Markup, Models, Steering};
-use crate::models::dmrst::tile;
+use crate::tasks::{BATCH_CHARS, Engine, Input, Inputs, Limits, Markup};
+
 use crate::rst::write::{Format, Labels};
 use inputs::{Document, Origin};
 use outputs::Sink;
-
-/// Documents are parsed together until they hold this many characters.
-const BATCH_CHARS: usize = 100_000;
 
 #[derive(clap::Args)]
 pub struct Parse {
@@ -61,7 +58,7 @@ struct Run {
     engine: Engine,
     sink: Sink,
     bar: ProgressBar,
-    batch: Vec<(Origin, Vec<Input>)>,
+    batch: Vec<(Origin, Inputs)>,
     batch_chars: usize,
     parsed: usize,
     failed: usize,
@@ -72,11 +69,7 @@ impl Parse {
         let sources = inputs::sources(&self)?;
         let is_single = matches!(&sources[..], [only] if only.is_one_document());
         let sink = Sink::open(&self, is_single)?;
-        let engine = Engine::start(
-            Models::new(self.parser.load()?, None)?,
-            self.limits,
-            Steering::default(),
-        )?;
+        let engine = self.parser.builder().limits(self.limits).build()?;
         let bar =
             if is_single { ProgressBar::hidden() } else { progress_bar(sources.len(), "files") };
         let mut run =
@@ -101,7 +94,9 @@ impl Run {
                     self.flush()?;
                 }
                 self.batch_chars += chars;
-                self.batch.push((origin, input));
+                let inputs = <[Input; 1]>::try_from(input)
+                    .map_or_else(Inputs::Batch, |[only]| Inputs::One(only));
+                self.batch.push((origin, inputs));
             }
             Ok(None) => {}
             Err(error) => self.report(&origin, &error),
@@ -111,30 +106,17 @@ impl Run {
 
     fn flush(&mut self) -> Result<()> {
         self.batch_chars = 0;
-        let batch = std::mem::take(&mut self.batch);
-        if batch.is_empty() { Ok(()) } else { self.parse(&batch) }
-    }
-
-    /// A batch that fails is halved until the documents at fault stand alone.
-    fn parse(&mut self, batch: &[(Origin, Vec<Input>)]) -> Result<()> {
-        let inputs: Vec<Input> = batch.iter().flat_map(|(_, inputs)| inputs.clone()).collect();
-        let inputs =
-            <[Input; 1]>::try_from(inputs).map_or_else(Inputs::Batch, |[only]| Inputs::One(only));
-        match (block_on(self.engine.parse(inputs)), batch) {
-            (Ok(trees), _) => {
-                self.bar.suspend(|| {
-                    let mut each =
-                        batch.iter().zip(tile(batch.iter().map(|(_, inputs)| inputs.len())));
-                    each.try_for_each(|((origin, _), own)| self.sink.write(origin, &trees[own]))
-                })?;
-                self.parsed += batch.len();
-                self.bar.set_message(format!("{} documents", self.parsed));
-            }
-            (Err(error), [(origin, _)]) => self.report(origin, &error.into()),
-            (Err(_), _) => {
-                batch.chunks(batch.len().div_ceil(2)).try_for_each(|half| self.parse(half))?
+        let (origins, documents): (Vec<_>, Vec<_>) = self.batch.drain(..).unzip();
+        for (origin, trees) in origins.iter().zip(block_on(self.engine.parse_each(&documents))) {
+            match trees {
+                Ok(trees) => {
+                    self.bar.suspend(|| self.sink.write(origin, &trees))?;
+                    self.parsed += 1;
+                }
+                Err(error) => self.report(origin, &error.into()),
             }
         }
+        self.bar.set_message(format!("{} documents", self.parsed));
         Ok(())
     }
 

@@ -162,8 +162,10 @@ fn open_lines(path: &Path, resume: bool) -> Result<Target> {
         resume || file.metadata()?.len() == 0,
         "it exists; add --resume to go on with it, or delete it"
     );
-    let (mut reader, mut line, mut whole, mut done) =
-        (BufReader::new(&file), Vec::new(), 0, HashMap::new());
+    let mut reader = BufReader::new(&file);
+    let mut line = Vec::new();
+    let mut whole = 0;
+    let mut done = HashMap::new();
     while reader.read_until(b'\n', &mut line)? > 0 {
         let is_torn =
             !line.ends_with(b"\n") && line.iter().zip(b"{\"id\":").all(|(own, usual)| own == usual);

@@ -51,7 +51,8 @@ fn flat(bytes: &[u8]) -> Result<Index> {
     unpickle(&mut rest)?;
     let (tensors, metadata) = contents(unpickle(&mut rest)?)?;
     let keys: Vec<String> = serde_json::from_value(json(&unpickle(&mut rest)?, 0))?;
-    let (mut members, mut start) = (HashMap::new(), bytes.len() - rest.len());
+    let mut members = HashMap::new();
+    let mut start = bytes.len() - rest.len();
     for name in keys.iter().map(|key| format!("data/{key}")) {
         let user = tensors
             .iter()

@@ -125,7 +125,8 @@ impl Config {
         }
         let plain = Rope::default();
         let rope = self.rope_parameters.as_ref().or(self.rope_scaling.as_ref()).unwrap_or(&plain);
-        let (theta, size) = (rope.rope_theta.or(self.rope_theta).unwrap_or(1e4), self.heads().size);
+        let theta = rope.rope_theta.or(self.rope_theta).unwrap_or(1e4);
+        let size = self.heads().size;
         let frequencies =
             (0..size).step_by(2).map(|at| theta.powf(at as f32 / size as f32).recip());
         Ok(Positions::Rotary(match rope.rope_type.as_deref().or(rope.r#type.as_deref()) {

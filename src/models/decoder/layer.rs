@@ -12,19 +12,22 @@ pub struct Layer {
     qkv: Linear,
     /// Qwen3's norms on each head's query and key.
     head_norms: Option<[Norm; 2]>,
-    mix: Linear,
+    o_proj: Linear,
     feed_norm: Norm,
     /// Gate and value side by side, if `gated`.
-    expand: Linear,
+    up_proj: Linear,
     gated: bool,
-    contract: Linear,
+    down_proj: Linear,
 }
 
 /// BLOOM has layer norms, and the others RMS norms.
 pub fn norm(config: &Config, weights: &VarBuilder, name: &str, width: usize) -> Result<Norm> {
     let get = |part| weights.pp(name).get(width, part);
-    let bias = (config.family == Family::Bloom).then(|| get("bias")).transpose()?;
-    Ok(Norm { weight: get("weight")?, bias, epsilon: config.epsilon })
+    let epsilon = config.epsilon;
+    Ok(match config.family {
+        Family::Bloom => Norm::Layer { weight: get("weight")?, bias: get("bias")?, epsilon },
+        _ => Norm::Rms { weight: get("weight")?, epsilon },
+    })
 }
 
 impl Layer {
@@ -41,9 +44,11 @@ impl Layer {
             Ok(backend.linear(joined("weight", &[inputs])?, bias, None)?)
         };
         let norm = |name, width| norm(config, weights, name, width);
-        let (width, inner, heads) = (config.hidden_size, config.inner_size(), config.heads());
-        let (attention_norm, feed_norm) =
-            (norm("input_layernorm", width)?, norm("post_attention_layernorm", width)?);
+        let width = config.hidden_size;
+        let inner = config.inner_size();
+        let heads = config.heads();
+        let attention_norm = norm("input_layernorm", width)?;
+        let feed_norm = norm("post_attention_layernorm", width)?;
         if config.family == Family::Bloom {
             // BLOOM stores each head's query, key and value together.
             let regrouped = |kind, shape: &[usize]| {
@@ -55,14 +60,15 @@ impl Layer {
                 attention_norm,
                 qkv: backend.linear(regrouped("weight", &[3 * width, width])?, Some(bias), None)?,
                 head_norms: None,
-                mix: linear(&[("self_attention.dense", width)], width, true)?,
+                o_proj: linear(&[("self_attention.dense", width)], width, true)?,
                 feed_norm,
-                expand: linear(&[("mlp.dense_h_to_4h", inner)], width, true)?,
+                up_proj: linear(&[("mlp.dense_h_to_4h", inner)], width, true)?,
                 gated: false,
-                contract: linear(&[("mlp.dense_4h_to_h", width)], inner, true)?,
+                down_proj: linear(&[("mlp.dense_4h_to_h", width)], inner, true)?,
             });
         }
-        let (queries, keys) = (heads.query * heads.size, heads.key_value * heads.size);
+        let queries = heads.query * heads.size;
+        let keys = heads.key_value * heads.size;
         let qkv =
             [("self_attn.q_proj", queries), ("self_attn.k_proj", keys), ("self_attn.v_proj", keys)];
         let head_norms = || -> Result<_> {
@@ -73,19 +79,19 @@ impl Layer {
             attention_norm,
             qkv: linear(&qkv, width, config.attention_bias || is_qwen2)?,
             head_norms: (config.family == Family::Qwen3).then(head_norms).transpose()?,
-            mix: linear(
+            o_proj: linear(
                 &[("self_attn.o_proj", width)],
                 queries,
                 config.attention_bias && !is_qwen2,
             )?,
             feed_norm,
-            expand: linear(
+            up_proj: linear(
                 &[("mlp.gate_proj", inner), ("mlp.up_proj", inner)],
                 width,
                 config.mlp_bias,
             )?,
             gated: true,
-            contract: linear(&[("mlp.down_proj", width)], inner, config.mlp_bias)?,
+            down_proj: linear(&[("mlp.down_proj", width)], inner, config.mlp_bias)?,
         })
     }
 
@@ -99,8 +105,9 @@ impl Layer {
     ) -> Result<Tensor> {
         let mut qkv = self.qkv.forward(&backend.norm(&x, None, &self.attention_norm)?)?;
         if let Some([query_norm, key_norm]) = &self.head_norms {
-            let (rows, queries, keys) =
-                (x.dim(0)?, heads.query * heads.size, heads.cache_width() / 2);
+            let rows = x.dim(0)?;
+            let queries = heads.query * heads.size;
+            let keys = heads.cache_width() / 2;
             let normed = |start, width, norm| {
                 let split = qkv.narrow(1, start, width)?.reshape(((), heads.size))?;
                 backend.norm(&split, None, norm)?.reshape((rows, width))
@@ -112,10 +119,10 @@ impl Layer {
             )?
             .contiguous()?;
         }
-        let x = (x + self.mix.forward(&attend(qkv)?)?)?;
-        let expanded = self.expand.forward(&backend.norm(&x, None, &self.feed_norm)?)?;
+        let x = (x + self.o_proj.forward(&attend(qkv)?)?)?;
+        let expanded = self.up_proj.forward(&backend.norm(&x, None, &self.feed_norm)?)?;
         let inner =
             if self.gated { backend.gated_silu(&expanded) } else { backend.tanh_gelu(&expanded) };
-        Ok((x + self.contract.forward(&inner?)?)?)
+        Ok((x + self.down_proj.forward(&inner?)?)?)
     }
 }

@@ -3,14 +3,16 @@
 mod config;
 mod layer;
 
+use std::ops::Range;
+
 use anyhow::Result;
 use candle_core::Tensor;
 use rayon::prelude::*;
 
 use super::checkpoint::Table;
-use super::dmrst::{pick, tile};
+
 use super::{KvCache, Prefix, Source};
-use crate::ops::{Backend, Heads, Linear, Norm, Top};
+use crate::ops::{Backend, Heads, Linear, Norm, Top, pick, tile};
 use config::{Config, Family, Positions};
 use layer::{Layer, norm};
 
@@ -31,7 +33,8 @@ pub struct Decoder {
 impl Decoder {
     pub fn load(backend: &Backend, source: &Source) -> Result<Self> {
         let config = Config::read(source)?;
-        let (positions, is_bloom) = (config.positions(source)?, config.family == Family::Bloom);
+        let positions = config.positions(source)?;
+        let is_bloom = config.family == Family::Bloom;
         // A checkpoint may have been saved with its head or without.
         let checkpoint = source.checkpoint()?.renamed(|name| {
             Some(name.trim_start_matches("transformer.").trim_start_matches("model.").to_owned())
@@ -40,7 +43,8 @@ impl Decoder {
             true => ("word_embeddings.weight", "h", "ln_f"),
             false => ("embed_tokens.weight", "layers", "norm"),
         };
-        let (weights, width) = (checkpoint.weights(backend.device()), config.hidden_size);
+        let weights = checkpoint.weights(backend.device());
+        let width = config.hidden_size;
         let shape = [config.vocab_size, width];
         let head = if config.ties_embeddings() { words } else { "lm_head.weight" };
         let head = backend.linear(weights.get(&shape, head)?, None, None)?;
@@ -65,9 +69,12 @@ impl Decoder {
 
     /// Reads each sequence's new tokens, extending its prefix, and returns one state per token.
     pub fn read(&self, cache: &mut KvCache, batch: &mut [(&mut Prefix, &[u32])]) -> Result<Tensor> {
-        let (backend, heads) = (&self.backend, self.heads);
+        let backend = &self.backend;
+        let heads = self.heads;
         cache.prepare(self.layers.iter().map(|_| heads.cache_width()), backend.device())?;
-        let (mut ids, mut places, mut sequences) = (Vec::new(), Vec::new(), Vec::new());
+        let mut ids = Vec::new();
+        let mut places = Vec::new();
+        let mut sequences = Vec::new();
         for (prefix, tokens) in batch {
             places.extend((prefix.len()..).take(tokens.len()));
             sequences.push(cache.extend(prefix, ids.len()..ids.len() + tokens.len(), 0)?);
@@ -113,6 +120,20 @@ impl Decoder {
             tile(batch.iter().map(|(_, tokens)| tokens.len())).into_iter().map(|rows| rows.end - 1);
         let states = pick(&self.read(cache, batch)?, lasts)?;
         Ok(self.backend.top(&self.log_probabilities(&states)?, counts)?)
+    }
+
+    /// Each text's mean negative log-likelihood, over all its tokens but the first.
+    pub fn losses(&self, cache: &mut KvCache, texts: &[&[u32]]) -> Result<Vec<f32>> {
+        let mut prefixes = vec![Prefix::default(); texts.len()];
+        let inputs = texts.iter().map(|text| &text[..text.len() - 1]);
+        let mut batch: Vec<_> = prefixes.iter_mut().zip(inputs.clone()).collect();
+        let states = self.read(cache, &mut batch)?;
+        let loss = |(text, rows): (&&[u32], Range<usize>)| {
+            let scores = self.log_probabilities(&states.narrow(0, rows.start, rows.len())?)?;
+            Ok(candle_nn::loss::nll(&scores, &Tensor::new(&text[1..], scores.device())?)?
+                .to_scalar()?)
+        };
+        texts.iter().zip(tile(inputs.map(<[u32]>::len))).map(loss).collect()
     }
 
     /// `states × vocabulary`: the logits of the token after each state.

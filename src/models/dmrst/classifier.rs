@@ -3,7 +3,7 @@
 use candle_core::{Result, Tensor};
 use candle_nn::{Init, VarBuilder};
 
-use super::layers::{linear, uniform};
+use crate::models::layers::{linear, uniform};
 use crate::ops::{Backend, Linear};
 
 /// The left and the right child's pooled EDUs, with a row for each node.

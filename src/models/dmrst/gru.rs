@@ -5,9 +5,9 @@ use std::ops::Range;
 use candle_core::{Result, Tensor};
 use candle_nn::{Init, VarBuilder};
 
-use super::layers::uniform;
-use super::{Pause, tile};
-use crate::ops::{Backend, Linear};
+use crate::models::layers::uniform;
+
+use crate::ops::{Backend, Linear, tile};
 
 pub struct Gru {
     input: Linear,
@@ -50,49 +50,82 @@ impl Gru {
         backend.gru(&self.input.forward(x)?, &self.recurrent, initial, sequences, reverse)
     }
 
-    /// Runs each of `texts` from a zero state, `slice` rows at a time.
-    pub async fn run_in_slices(
+    /// Runs over `rows` of `x`. Each of `texts` starts from zero, unless it goes on from the `last` slice.
+    fn run_slice(
         &self,
         backend: &Backend,
         x: &Tensor,
         texts: &[Range<usize>],
+        rows: &Range<usize>,
         reverse: bool,
-        (slice, pause): (usize, &impl Pause),
-    ) -> anyhow::Result<Tensor> {
-        let count = x.dim(0)?;
-        let mut slices: Vec<_> =
-            (0..count).step_by(slice).map(|at| at..count.min(at.saturating_add(slice))).collect();
-        let mut parts: Vec<Tensor> = Vec::new();
-        while !slices.is_empty() {
-            let rows = slices.remove(if reverse { slices.len() - 1 } else { 0 });
-            let touched = &texts[texts.partition_point(|text| text.end <= rows.start)
-                ..texts.partition_point(|text| text.start < rows.end)];
-            let own = tile(
-                touched.iter().map(|text| text.end.min(rows.end) - text.start.max(rows.start)),
-            );
-            let initial = Tensor::zeros((own.len(), self.width), x.dtype(), x.device())?;
-            // A text that the slice's edge cuts carries its state over.
-            match (parts.last(), reverse) {
-                (Some(last), false) if touched[0].start < rows.start => {
-                    initial.slice_set(&last.narrow(0, last.dim(0)? - 1, 1)?, 0, 0)?
-                }
-                (Some(last), true) if touched[own.len() - 1].end > rows.end => {
-                    initial.slice_set(&last.narrow(0, 0, 1)?, 0, own.len() - 1)?
-                }
-                _ => {}
+        last: Option<&Tensor>,
+    ) -> Result<Tensor> {
+        let touched = &texts[texts.partition_point(|text| text.end <= rows.start)
+            ..texts.partition_point(|text| text.start < rows.end)];
+        let own =
+            tile(touched.iter().map(|text| text.end.min(rows.end) - text.start.max(rows.start)));
+        let initial = Tensor::zeros((own.len(), self.width), x.dtype(), x.device())?;
+        match (last, reverse) {
+            (Some(last), false) if touched[0].start < rows.start => {
+                initial.slice_set(&last.narrow(0, last.dim(0)? - 1, 1)?, 0, 0)?
             }
-            parts.push(self.run(
+            (Some(last), true) if touched[own.len() - 1].end > rows.end => {
+                initial.slice_set(&last.narrow(0, 0, 1)?, 0, own.len() - 1)?
+            }
+            _ => {}
+        }
+        self.run(backend, &x.narrow(0, rows.start, rows.len())?, &initial, &own, reverse)
+    }
+}
+
+/// A run through bidirectional layers, a slice of rows at a time. No gradient passes between slices.
+pub struct Recurrence {
+    input: Tensor,
+    slices: Vec<Range<usize>>,
+    layer: usize,
+    /// That layer's slices so far, forwards and backwards.
+    outputs: [Vec<Tensor>; 2],
+}
+
+impl Recurrence {
+    pub fn new(input: Tensor, slice: usize) -> Self {
+        let rows = input.dims()[0];
+        let slices = (0..rows).step_by(slice).map(|at| at..rows.min(at.saturating_add(slice)));
+        Self { input, slices: slices.collect(), layer: 0, outputs: Default::default() }
+    }
+
+    /// The last step returns the last layer's states, forwards and backwards.
+    pub fn step(
+        &mut self,
+        backend: &Backend,
+        layers: &[[Gru; 2]],
+        texts: &[Range<usize>],
+    ) -> Result<Option<[Tensor; 2]>> {
+        let done = self.outputs[0].len();
+        for (direction, slice) in [done, self.slices.len() - 1 - done].into_iter().enumerate() {
+            let gru = &layers[self.layer][direction];
+            let parts = &mut self.outputs[direction];
+            let rows = &self.slices[slice];
+            parts.push(gru.run_slice(
                 backend,
-                &x.narrow(0, rows.start, rows.len())?,
-                &initial,
-                &own,
-                reverse,
+                &self.input,
+                texts,
+                rows,
+                direction == 1,
+                parts.last(),
             )?);
-            pause().await?;
         }
-        if reverse {
-            parts.reverse();
+        if done + 1 < self.slices.len() {
+            return Ok(None);
         }
-        Ok(Tensor::cat(&parts, 0)?)
+        let [forwards, mut backwards] = std::mem::take(&mut self.outputs);
+        backwards.reverse();
+        let states = [Tensor::cat(&forwards, 0)?, Tensor::cat(&backwards, 0)?];
+        self.layer += 1;
+        if self.layer == layers.len() {
+            return Ok(Some(states));
+        }
+        self.input = Tensor::cat(&states, 1)?;
+        Ok(None)
     }
 }

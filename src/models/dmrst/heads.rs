@@ -6,14 +6,15 @@ use std::ops::Range;
 use candle_core::{Result, Tensor};
 use candle_nn::{Init, VarBuilder};
 
+use super::Config;
 use super::classifier::{Classifier, Sides};
-use super::gru::Gru;
-use super::layers::linear;
-use super::{Config, Pause, without_pause};
-use crate::ops::{Backend, Linear, Norm};
+use super::gru::{Gru, Recurrence};
+use crate::models::layers::linear;
+use crate::ops::{Backend, Linear, Norm, pick};
 use crate::rst::{Label, Nuclearity};
 
 /// A row for each EDU: the mean of its tokens, and its first and last token side by side.
+#[derive(Clone)]
 pub struct EduTokens {
     pub means: Tensor,
     pub edges: Tensor,
@@ -50,9 +51,11 @@ impl Heads {
         width: usize,
         weights: &VarBuilder,
     ) -> Result<Self> {
-        let (exact, labels, size) =
-            (&backend.exact(), config.labels.len(), config.architecture.label_size);
-        let (norm, label) = (weights.pp("encoder.layer_norm"), weights.pp("getlabel"));
+        let exact = &backend.exact();
+        let labels = config.labels.len();
+        let size = config.architecture.label_size;
+        let norm = weights.pp("encoder.layer_norm");
+        let label = weights.pp("getlabel");
         let gru = |suffix| {
             Gru::load(backend, &weights.pp("encoder.doc_gru_enc"), suffix, width, width / 2)
         };
@@ -70,9 +73,9 @@ impl Heads {
         Ok(Self {
             backend: backend.clone(),
             width,
-            norm: Norm {
+            norm: Norm::Layer {
                 weight: norm.get_with_hints(width, "weight", Init::Const(1.0))?,
-                bias: Some(norm.get_with_hints(width, "bias", Init::Const(0.0))?),
+                bias: norm.get_with_hints(width, "bias", Init::Const(0.0))?,
                 epsilon: 1e-5,
             },
             context: [[gru("l0")?, gru("l0_reverse")?], [gru("l1")?, gru("l1_reverse")?]],
@@ -121,40 +124,31 @@ impl Heads {
     }
 
     /// `texts` tile the rows of `edus`.
-    pub fn edu_vectors(
-        &self,
-        edus: &EduTokens,
-        texts: &[Range<usize>],
-    ) -> anyhow::Result<EduVectors> {
-        without_pause(self.edu_vectors_in_slices(edus, texts, (usize::MAX, &async || Ok(()))))
+    pub fn edu_vectors(&self, edus: &EduTokens, texts: &[Range<usize>]) -> Result<EduVectors> {
+        let mut run = Recurrence::new(edus.means.clone(), usize::MAX);
+        loop {
+            if let Some(vectors) = self.edu_vectors_step(&mut run, &edus.edges, texts)? {
+                return Ok(vectors);
+            }
+        }
     }
 
-    /// The same, with a pause after each so many rows. Gradients do not pass between slices.
-    pub(super) async fn edu_vectors_in_slices(
+    /// One step towards the same, where `run` began on the EDUs' means.
+    pub(super) fn edu_vectors_step(
         &self,
-        edus: &EduTokens,
+        run: &mut Recurrence,
+        edges: &Tensor,
         texts: &[Range<usize>],
-        slicing: (usize, &impl Pause),
-    ) -> anyhow::Result<EduVectors> {
-        let layer =
-            async |[forwards, backwards]: &[Gru; 2], x: &Tensor| -> anyhow::Result<[Tensor; 2]> {
-                Ok([
-                    forwards.run_in_slices(&self.backend, x, texts, false, slicing).await?,
-                    backwards.run_in_slices(&self.backend, x, texts, true, slicing).await?,
-                ])
-            };
-        let lower = Tensor::cat(&layer(&self.context[0], &edus.means).await?, 1)?;
-        let [forwards, backwards] = layer(&self.context[1], &lower).await?;
+    ) -> Result<Option<EduVectors>> {
+        let Some([forwards, backwards]) = run.step(&self.backend, &self.context, texts)? else {
+            return Ok(None);
+        };
         let finals = [
             pick(&forwards, texts.iter().map(|text| text.end - 1))?,
             pick(&backwards, texts.iter().map(|text| text.start))?,
         ];
-        Ok(EduVectors {
-            vectors: self
-                .reduce
-                .forward(&Tensor::cat(&[&forwards, &backwards, &edus.edges], 1)?)?,
-            initial: Tensor::cat(&finals, 1)?,
-        })
+        let vectors = self.reduce.forward(&Tensor::cat(&[&forwards, &backwards, edges], 1)?)?;
+        Ok(Some(EduVectors { vectors, initial: Tensor::cat(&finals, 1)? }))
     }
 
     /// The decoder's state after each of `spans`, which `texts` tile.
@@ -220,7 +214,8 @@ impl Heads {
         labels: impl Iterator<Item = &'a Label>,
     ) -> Result<Option<Tensor>> {
         let Some(senses) = &self.senses else { return Ok(None) };
-        let (nodes, both) = (sides[0].dim(0)?, Tensor::cat(sides, 0)?);
+        let nodes = sides[0].dim(0)?;
+        let both = Tensor::cat(sides, 0)?;
         let rows = labels.enumerate().map(|(left, label)| match label.nuclearity {
             Nuclearity::SN => (nodes + left, left),
             _ => (left, nodes + left),
@@ -228,10 +223,4 @@ impl Heads {
         let (nuclei, others): (Vec<_>, Vec<_>) = rows.unzip();
         senses.logits(&Sides([pick(&both, nuclei)?, pick(&both, others)?])).map(Some)
     }
-}
-
-/// The given rows of `x`.
-pub fn pick(x: &Tensor, rows: impl IntoIterator<Item = usize>) -> Result<Tensor> {
-    x.contiguous()?
-        .index_select(&Tensor::from_iter(rows.into_iter().map(|row| row as u32), x.device())?, 0)
 }

@@ -4,23 +4,25 @@
 use anyhow::Result;
 use candle_core::Tensor;
 
-use super::{Pair, Parser, Verdict, Windowed, pick};
+use super::{Pair, Parser, Windowed};
 use crate::models::{KvCache, Prefix};
+use crate::ops::pick;
+use crate::rst::PairScores;
 
 /// A pair, and as much of it as the encoder has read.
 #[derive(Clone)]
-pub struct Glance {
+pub struct CachedPair {
     pub pair: Pair,
     read: Prefix,
 }
 
-impl From<Pair> for Glance {
+impl From<Pair> for CachedPair {
     fn from(pair: Pair) -> Self {
         Self { pair, read: Prefix::default() }
     }
 }
 
-impl Glance {
+impl CachedPair {
     /// The first EDU alone, as yet unread.
     pub fn left_of(pair: &Pair) -> Self {
         let mut pair = pair.clone();
@@ -33,7 +35,8 @@ impl Glance {
 
     /// `pair` with what it shares of this one already read; `None` if their first EDUs differ.
     pub fn towards(&self, pair: &Pair) -> Option<Self> {
-        let (own, other) = (&self.pair.tokens, &pair.tokens);
+        let own = &self.pair.tokens;
+        let other = &pair.tokens;
         let same = |&at: &usize| {
             own.ids[at] == other.ids[at] && own.paragraph_mark(at) == other.paragraph_mark(at)
         };
@@ -52,48 +55,55 @@ impl Glance {
 }
 
 impl Parser {
-    /// The most tokens in a [`Glance`] in the incremental view.
-    pub fn longest_glance(&self) -> usize {
+    /// The most tokens in a [`CachedPair`] in the incremental view.
+    pub fn longest_cached_pair(&self) -> usize {
         self.windowed.encoder.max_length() - 1
     }
 
-    /// A verdict for each pair with two sides, in whichever view it asks for. Pairs in the full view
+    /// Scores for each pair with two sides, in whichever view it asks for. Pairs in the full view
     /// join the pass of those in the incremental one, unless they need several windows.
-    pub fn consider(
+    pub fn judge_cached(
         &self,
         cache: &mut KvCache,
-        glances: &mut [Glance],
-    ) -> Result<Vec<Option<Verdict>>> {
-        let has_pass = glances.iter().any(|glance| glance.pair.incremental);
+        batch: &mut [CachedPair],
+    ) -> Result<Vec<Option<PairScores>>> {
+        let has_pass = batch.iter().any(|own| own.pair.incremental);
         let joins = |pair: &Pair| {
-            pair.incremental || (has_pass && self.windows(pair.tokens.len()).len() == 1)
+            pair.incremental || (has_pass && self.bounds(pair.tokens.len()).len() == 1)
         };
         let (mut cached, apart): (Vec<_>, Vec<_>) =
-            glances.iter_mut().partition(|glance| joins(&glance.pair));
+            batch.iter_mut().partition(|own| joins(&own.pair));
         let mut judged =
-            self.judge(&apart.iter().map(|glance| &glance.pair).collect::<Vec<_>>())?.into_iter();
+            self.judge(&apart.iter().map(|own| &own.pair).collect::<Vec<_>>())?.into_iter();
         let mut read =
             if has_pass { self.read_on(cache, &mut cached)? } else { Vec::new() }.into_iter();
-        let verdicts = glances.iter().map(|Glance { pair, .. }| match joins(pair) {
+        let scores = batch.iter().map(|CachedPair { pair, .. }| match joins(pair) {
             true => (pair.tokens.len() > pair.split).then(|| read.next()).flatten(),
             false => judged.next(),
         });
-        let verdicts = verdicts.collect();
+        let scores = scores.collect();
         // What the full view has read is of no further use.
-        glances
+        batch
             .iter_mut()
             .filter(|own| !own.pair.incremental)
             .for_each(|own| own.read = Prefix::default());
-        Ok(verdicts)
+        Ok(scores)
     }
 
     /// Reads the rest of each pair, and judges those with two sides.
-    fn read_on(&self, cache: &mut KvCache, glances: &mut [&mut Glance]) -> Result<Vec<Verdict>> {
-        let Windowed { encoder, frame, break_marks } = &self.windowed;
-        let (opening, closing) = (frame.map(|(before, _)| before), frame.map(|(_, after)| after));
-        let (first, mut unread, mut marks) = (opening.iter().len(), Vec::new(), Vec::new());
-        for Glance { pair: Pair { tokens, incremental, .. }, read } in
-            glances.iter().map(|own| &**own)
+    fn read_on(
+        &self,
+        cache: &mut KvCache,
+        batch: &mut [&mut CachedPair],
+    ) -> Result<Vec<PairScores>> {
+        let Windowed { encoder, frame, break_marks, .. } = &self.windowed;
+        let opening = frame.map(|(before, _)| before);
+        let closing = frame.map(|(_, after)| after);
+        let first = opening.iter().len();
+        let mut unread = Vec::new();
+        let mut marks = Vec::new();
+        for CachedPair { pair: Pair { tokens, incremental, .. }, read } in
+            batch.iter().map(|own| &**own)
         {
             let own =
                 (0..tokens.len()).map(|token| (tokens.ids[token], tokens.paragraph_mark(token)));
@@ -105,20 +115,20 @@ impl Parser {
             marks.extend(own);
         }
         let marks = break_marks.as_ref().map(|table| pick(table, marks)).transpose()?;
-        let sequences = glances.iter_mut().zip(&unread).map(|(Glance { pair, read }, ids)| {
+        let sequences = batch.iter_mut().zip(&unread).map(|(CachedPair { pair, read }, ids)| {
             (read, &ids[..], if pair.incremental { first + pair.split } else { ids.len() })
         });
         let finish = |states: &Tensor| Ok(self.heads.normalise(states)?);
         let states =
             encoder.read(cache, &mut sequences.collect::<Vec<_>>(), marks.as_ref(), finish)?;
 
-        let whole = || glances.iter().filter(|glance| glance.pair.tokens.len() > glance.pair.split);
-        let pairs: Vec<&Pair> = whole().map(|glance| &glance.pair).collect();
+        let whole = || batch.iter().filter(|own| own.pair.tokens.len() > own.pair.split);
+        let pairs: Vec<&Pair> = whole().map(|own| &own.pair).collect();
         if pairs.is_empty() {
             return Ok(Vec::new());
         }
         let rows = whole()
             .flat_map(|own| own.read.rows().into_iter().skip(first).take(own.pair.tokens.len()));
-        self.verdicts(states, &rows.collect::<Vec<_>>(), &pairs)
+        self.score(states, &rows.collect::<Vec<_>>(), &pairs)
     }
 }

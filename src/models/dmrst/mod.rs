@@ -8,54 +8,42 @@ mod gru;
 mod heads;
 mod incremental;
 mod labelling;
-mod layers;
+
 mod pairs;
 mod parsing;
 mod reading;
 mod segmenter;
 pub mod signals;
 mod splitting;
-mod tokens;
+mod trees;
 
-use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use candle_core::{Device, Tensor};
 use candle_nn::VarBuilder;
-use futures::FutureExt;
+
 use tokenizers::Tokenizer;
 
 pub use calibration::{Calibration, Evidence};
 pub use classifier::Sides;
 pub use config::{Architecture, Config, Sense};
-pub use heads::{EduTokens, EduVectors, Heads, pick};
-pub use incremental::Glance;
-pub(super) use layers::linear;
-pub use pairs::{Pair, Verdict};
-pub use parsing::{Parsed, TooManyEdus};
-pub use reading::Text;
+pub use heads::{EduTokens, EduVectors, Heads};
+pub use incremental::CachedPair;
+pub use pairs::Pair;
+pub use parsing::{Parsed, Parsing};
+pub use reading::{Encoded, Text};
 pub use segmenter::Segmenter;
-pub use tokens::{Reader, Tokens};
+pub use trees::{Segmented, TreeBuilder};
 
-pub use super::embedded::BUNDLED;
-
-use super::embedded;
-use super::windowed::{Stretch, Window, Windowed, Windows};
+use super::embedded::{self, BUNDLED};
+use super::windowed::{Bounds, Window, Windowed, Windows};
 use super::{Adapters, Backbone, Checkpoint, Description, Encoder, Source};
 use crate::ops::Backend;
+use crate::text::{TokenRules, Tokens, WordTokenizer};
+use config::Segmentation;
 use signals::SignalHead;
-
-/// What long work awaits between its slices, so that other work can run.
-pub trait Pause: AsyncFn() -> Result<()> {}
-
-impl<F: AsyncFn() -> Result<()>> Pause for F {}
-
-/// The result of sliced work whose pauses never wait.
-pub fn without_pause<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    work.now_or_never().context("a pause waited")?
-}
 
 pub struct Parser {
     /// What it was loaded as.
@@ -65,7 +53,7 @@ pub struct Parser {
     pub segmenter: Segmenter,
     pub signals: Option<SignalHead>,
     backend: Backend,
-    tokenizer: Arc<Tokenizer>,
+    vocabulary: Arc<Tokenizer>,
     windowed: Windowed,
 }
 
@@ -129,11 +117,12 @@ impl Parser {
             frozen_layers,
             dropped_layers,
         });
-        let (encoder, tokenizer) = rayon::join(
+        let (encoder, vocabulary) = rayon::join(
             || Encoder::load(backend, &source, backbone, adapters),
             || source.tokenizer(),
         );
-        let (encoder, tokenizer) = (encoder?, tokenizer?);
+        let encoder = encoder?;
+        let vocabulary = vocabulary?;
         let longest =
             windows.stride + windows.context * if config.dialect.full_windows { 1 } else { 2 };
         ensure!(windows.stride > 0, "windows need a stride of 1 or more");
@@ -143,10 +132,10 @@ impl Parser {
             heads: Heads::load(backend, &config, encoder.width(), &weights)?,
             segmenter: Segmenter::load(backend, &config, encoder.width(), &weights)?,
             signals: SignalHead::load(backend, &config, encoder.width(), &weights)?,
-            windowed: Windowed::new(encoder, longest, framed.then_some(&tokenizer), marks)?,
+            windowed: Windowed::new(encoder, &vocabulary, longest, framed, marks)?,
             backend: backend.clone(),
             config,
-            tokenizer: Arc::new(tokenizer),
+            vocabulary: Arc::new(vocabulary),
         })
     }
 
@@ -158,24 +147,24 @@ impl Parser {
         &self.windowed.encoder
     }
 
-    pub fn tokenizer(&self) -> &Arc<Tokenizer> {
-        &self.tokenizer
+    pub fn vocabulary(&self) -> &Arc<Tokenizer> {
+        &self.vocabulary
     }
 
-    /// The token that hides another, if the encoder has one.
-    pub fn mask_token(&self) -> Option<u32> {
-        self.tokenizer.token_to_id("<mask>")
+    /// The token that hides another.
+    pub fn mask_token(&self) -> u32 {
+        self.windowed.mask
     }
 
-    pub fn reader(&self) -> Reader<'_> {
-        Reader::new(&self.tokenizer, self.config.dialect)
+    pub fn tokenizer(&self) -> WordTokenizer<'_> {
+        let rules = TokenRules {
+            single_cjk_characters: self.config.dialect.single_cjk_characters,
+            cuts_after_marker: self.config.dialect.segmentation != Segmentation::Votes,
+        };
+        WordTokenizer::new(&self.vocabulary, rules)
     }
 
-    pub fn pass_tokens(&self) -> usize {
-        pass_tokens(&self.backend)
-    }
-
-    fn windows(&self, tokens: usize) -> Vec<Window> {
+    fn bounds(&self, tokens: usize) -> Vec<Bounds> {
         let windows = self.config.architecture.windows;
         match self.config.dialect.full_windows {
             true => windows.overlapping(tokens, self.windowed.encoder.max_length() - 2).collect(),
@@ -183,38 +172,17 @@ impl Parser {
         }
     }
 
-    pub fn stretches<'a>(
-        &self,
-        tokens: &'a Tokens,
-        open: usize,
-    ) -> impl Iterator<Item = Stretch<'a>> + use<'a> {
-        self.windows(tokens.len()).into_iter().map(move |window| Stretch { tokens, window, open })
+    pub fn windows<'a>(&self, texts: impl IntoIterator<Item = &'a Tokens>) -> Vec<Window> {
+        let own = |tokens: &'a Tokens| {
+            self.bounds(tokens.len()).into_iter().map(|bounds| Window::new(tokens, bounds, None))
+        };
+        texts.into_iter().flat_map(own).collect()
     }
 
-    /// A state for each kept token of each stretch, in order.
-    pub fn encode<'a>(&self, stretches: impl IntoIterator<Item = Stretch<'a>>) -> Result<Tensor> {
-        Ok(self.heads.normalise(&self.windowed.encode(stretches)?)?)
+    /// A state for each kept token of each window, in order, from one pass.
+    pub fn encode<'a>(&self, windows: impl IntoIterator<Item = &'a Window>) -> Result<Tensor> {
+        Ok(self.heads.normalise(&self.windowed.encode(windows)?)?)
     }
-}
-
-/// Tokens in one pass: what a CPU's caches hold, or enough to keep a GPU busy.
-pub fn pass_tokens(backend: &Backend) -> usize {
-    if backend.device().is_cpu() { 256 * rayon::current_num_threads() } else { 16_384 }
-}
-
-/// Consecutive ranges with the given lengths, from zero.
-pub fn tile(lengths: impl IntoIterator<Item = usize>) -> Vec<Range<usize>> {
-    let mut end = 0;
-    let next = |length| {
-        end += length;
-        end - length..end
-    };
-    lengths.into_iter().map(next).collect()
-}
-
-/// The place of the first largest value.
-pub fn argmax(values: &[f32]) -> usize {
-    (0..values.len()).fold(0, |best, index| if values[index] > values[best] { index } else { best })
 }
 
 /// A row of probabilities for each row of `logits`.

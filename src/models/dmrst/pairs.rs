@@ -5,7 +5,10 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use candle_core::Tensor;
 
-use super::{EduTokens, Parser, Sides, Stretch, Tokens, pick, probabilities, tile};
+use super::{EduTokens, Parser, Sides, Window, probabilities};
+use crate::ops::{batches, pick, tile};
+use crate::rst::{Boundary, PairScores};
+use crate::text::Tokens;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pair {
@@ -16,37 +19,35 @@ pub struct Pair {
     pub incremental: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Verdict {
-    /// One for each of the parser's labels.
-    pub probabilities: Vec<f32>,
-    /// The tokens, other than the first, at which the segmenter would start an EDU.
-    pub edu_starts: Vec<usize>,
+impl Pair {
+    /// In the full view, with the second EDU from the byte `cut`. `None` if a side has no token.
+    pub fn at(tokens: Tokens, cut: usize) -> Option<Self> {
+        Self::new(tokens.at([cut])[0], tokens)
+    }
+
+    pub fn new(split: usize, tokens: Tokens) -> Option<Self> {
+        (1..tokens.len()).contains(&split).then_some(Self { tokens, split, incremental: false })
+    }
 }
 
 impl Parser {
-    pub fn judge(&self, pairs: &[&Pair]) -> Result<Vec<Verdict>> {
-        let total: usize = pairs.iter().map(|pair| pair.tokens.len()).sum();
-        let passes = total.div_ceil(self.pass_tokens()).max(1);
-        let mut verdicts = Vec::with_capacity(pairs.len());
-        for pairs in pairs.chunks(pairs.len().div_ceil(passes).max(1)) {
-            let states = self.encode(self.pair_stretches(pairs))?;
-            verdicts.extend(self.verdicts(
-                &states,
-                &Vec::from_iter(0..states.dim(0)? as u32),
-                pairs,
-            )?);
+    pub fn judge(&self, pairs: &[&Pair]) -> Result<Vec<PairScores>> {
+        let mut all = Vec::with_capacity(pairs.len());
+        let budget = self.backend.pass_tokens();
+        for pairs in batches(pairs.iter().copied(), budget, |pair| pair.tokens.len()) {
+            let states = self.encode_pairs(&pairs)?;
+            all.extend(self.score(&states, &Vec::from_iter(0..states.dim(0)? as u32), &pairs)?);
         }
-        Ok(verdicts)
+        Ok(all)
     }
 
     /// `rows` are those of the pairs' tokens in `states`. The incremental view finds no boundaries.
-    pub(super) fn verdicts(
+    pub(super) fn score(
         &self,
         states: &Tensor,
         rows: &[u32],
         pairs: &[&Pair],
-    ) -> Result<Vec<Verdict>> {
+    ) -> Result<Vec<PairScores>> {
         let edus = self.heads.edu_tokens_at(states, rows, &edus(pairs)?)?;
         let labels = probabilities(&self.heads.label_logits(&self.sides(&edus, pairs.len())?)?)?;
         let lengths = tile(pairs.iter().map(|pair| pair.tokens.len())).into_iter().zip(pairs);
@@ -59,25 +60,33 @@ impl Parser {
             }
         };
         let mut scores = &scores[..];
-        let verdicts =
-            pairs.iter().zip(labels).map(|(Pair { tokens, incremental, .. }, probabilities)| {
-                let own = (!incremental)
-                    .then(|| scores.split_off(..self.segmenter.columns() * tokens.len()));
-                let starts = own
-                    .flatten()
-                    .map(|own| self.segmenter.starts(tokens, own, 0..tokens.len(), |_| None));
-                Verdict { probabilities, edu_starts: starts.unwrap_or_default() }
+        let score = |(Pair { tokens, split, incremental }, probabilities): (&Pair, _)| {
+            let own =
+                (!incremental).then(|| scores.split_off(..self.segmenter.columns() * tokens.len()));
+            let starts = match own.flatten() {
+                None => Vec::new(),
+                // Without a segmenter, the given boundary is the only one.
+                Some(_) if !self.segmenter.exists() => vec![*split],
+                Some(own) => self.segmenter.starts(tokens, own, 0..tokens.len(), |_| None),
+            };
+            let boundaries = starts.into_iter().filter_map(|token| {
+                Some(Boundary {
+                    tokens_in: token.saturating_sub(*split),
+                    byte: tokens.starts[token]?,
+                })
             });
-        Ok(verdicts.collect())
+            PairScores { probabilities, boundaries: boundaries.collect() }
+        };
+        Ok(pairs.iter().copied().zip(labels).map(score).collect())
     }
 
-    pub fn pair_stretches<'a>(&'a self, pairs: &'a [&Pair]) -> impl Iterator<Item = Stretch<'a>> {
-        pairs.iter().flat_map(|pair| {
-            self.stretches(
-                &pair.tokens,
-                if pair.incremental { pair.split } else { pair.tokens.len() },
-            )
-        })
+    /// A state for each token, from one pass.
+    pub fn encode_pairs(&self, pairs: &[&Pair]) -> Result<Tensor> {
+        let windows = pairs.iter().flat_map(|Pair { tokens, split, incremental }| {
+            let bounds = self.bounds(tokens.len()).into_iter();
+            bounds.map(|bounds| Window::new(tokens, bounds, incremental.then_some(*split)))
+        });
+        self.encode(&windows.collect::<Vec<_>>())
     }
 
     /// From the states of the pairs' tokens.

@@ -1,29 +1,15 @@
-//! Parsing a batch of whole texts, a bounded slice of work at a time.
+//! Whole texts on their way from tokens to trees. The caller runs the networks in between.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use candle_core::Tensor;
 
-use super::reading::{Reading, Text};
+use super::reading::{Encoded, Reading, Text};
 use super::signals::Markers;
-use super::splitting::Splitting;
-use super::{EduTokens, Evidence, Parser, Pause, Stretch, Window, tile, without_pause};
+use super::{Evidence, Parser, Segmented, TreeBuilder, Window};
+use crate::ops::{batches, tile};
 use crate::rst::{Node, Tree};
-
-/// EDUs that the recurrent layers read between pauses.
-const EDUS_PER_SLICE: usize = 1024;
-/// Nodes labelled in one pass.
-const LABELS_PER_PASS: usize = 256;
-/// The EDUs that those nodes may span together.
-const POOLED_PER_PASS: usize = 1 << 17;
-
-#[derive(Debug, thiserror::Error)]
-#[error("it has more than {limit} EDUs; split it into smaller parts")]
-pub struct TooManyEdus {
-    pub limit: usize,
-}
 
 /// A tree, and what it was made from.
 pub struct Parsed {
@@ -35,133 +21,104 @@ pub struct Parsed {
     pub markers: Markers,
 }
 
-struct Parsing<'a> {
+pub struct Parsing<'a> {
     parser: &'a Parser,
     readings: Vec<Reading>,
-    edus: Vec<EduTokens>,
-}
-
-impl Parser {
-    /// `texts` is not empty, and may hold `max_edus` in all.
-    pub async fn parse_in_slices(
-        &self,
-        texts: Vec<Text>,
-        max_edus: usize,
-        pause: &impl Pause,
-    ) -> Result<Vec<Parsed>> {
-        let windows = texts.iter().enumerate().flat_map(|(index, text)| {
-            self.windows(text.tokens.len()).into_iter().map(move |window| (index, window))
-        });
-        let mut windows: VecDeque<_> = windows.collect();
-        let mut parsing = Parsing::new(self, texts);
-        while !windows.is_empty() {
-            parsing.read_windows(&mut windows)?;
-            let edus: usize = parsing.readings.iter().map(|reading| reading.firsts.len()).sum();
-            ensure!(edus <= max_edus, TooManyEdus { limit: max_edus });
-            pause().await?;
-        }
-        parsing.finish(pause).await
-    }
-
-    pub fn parse(&self, texts: Vec<Text>) -> Result<Vec<Parsed>> {
-        without_pause(self.parse_in_slices(texts, usize::MAX, &async || Ok(())))
-    }
-
-    /// The same, for texts whose tokens' `states` are at hand.
-    pub fn parse_encoded(&self, texts: Vec<Text>, states: &Tensor) -> Result<Vec<Parsed>> {
-        let lengths: Vec<_> = texts.iter().map(|text| text.tokens.len()).enumerate().collect();
-        let mut parsing = Parsing::new(self, texts);
-        parsing.absorb(states, &lengths)?;
-        without_pause(parsing.finish(&async || Ok(())))
-    }
+    /// It holds the texts that are read to their end, and the closed EDUs of the next.
+    segmented: Segmented,
 }
 
 impl<'a> Parsing<'a> {
-    fn new(parser: &'a Parser, texts: Vec<Text>) -> Self {
-        Self { parser, readings: texts.into_iter().map(Reading::new).collect(), edus: Vec::new() }
+    /// `texts` is not empty.
+    pub fn new(parser: &'a Parser, texts: Vec<Text>) -> Self {
+        let readings = texts.into_iter().map(Reading::new).collect();
+        Self { parser, readings, segmented: Segmented::default() }
     }
 
-    /// Reads as many of `windows`, each after its text's place, as fill a pass.
-    fn read_windows(&mut self, windows: &mut VecDeque<(usize, Window)>) -> Result<()> {
-        let mut tokens = 0;
-        let fitting = windows.iter().take_while(|(_, window)| {
-            tokens += window.read.len();
-            tokens <= self.parser.pass_tokens()
-        });
-        let windows: Vec<_> = windows.drain(..fitting.count().max(1)).collect();
-        let lengths: Vec<_> =
-            windows.iter().map(|(owner, window)| (*owner, window.keep.len())).collect();
-        let states = self.parser.encode(windows.into_iter().map(|(owner, window)| {
-            let tokens = &self.readings[owner].text.tokens;
-            Stretch { tokens, window, open: tokens.len() }
-        }))?;
-        self.absorb(&states, &lengths)
+    pub fn windows(&self) -> Vec<Window> {
+        self.parser.windows(self.readings.iter().map(|reading| &reading.text.tokens))
     }
 
-    /// `lengths` say whose next tokens the rows of `states` are, and how many.
-    fn absorb(&mut self, states: &Tensor, lengths: &[(usize, usize)]) -> Result<()> {
-        let scores = self.parser.segmenter.scores(states)?.flatten_all()?.to_vec1::<f32>()?;
-        let columns = self.parser.segmenter.columns();
-        for (&(owner, _), rows) in
-            lengths.iter().zip(tile(lengths.iter().map(|(_, length)| *length)))
-        {
-            let own = states.narrow(0, rows.start, rows.len())?;
-            let scores = &scores[columns * rows.start..columns * rows.end];
-            self.edus.extend(self.readings[owner].absorb(self.parser, own, scores)?);
+    /// Takes the next of those windows, once it is encoded.
+    pub fn absorb(&mut self, encoded: Encoded) -> Result<()> {
+        let Segmented { edus, lengths, breaks } = &mut self.segmented;
+        let reading = &mut self.readings[lengths.len()];
+        edus.extend(reading.absorb(self.parser, encoded)?);
+        if reading.is_done() {
+            lengths.push(reading.firsts.len());
+            breaks.extend(reading.firsts.iter().map(|&first| reading.break_before(first)));
         }
         Ok(())
     }
 
-    async fn finish(self, pause: &impl Pause) -> Result<Vec<Parsed>> {
-        let Self { parser, readings, edus } = self;
-        let texts = tile(readings.iter().map(|reading| reading.firsts.len()));
-        let encoded = {
-            let (means, edges): (Vec<_>, Vec<_>) =
-                edus.into_iter().map(|edus| (edus.means, edus.edges)).unzip();
-            let edus = EduTokens {
-                means: Tensor::cat(&{ means }, 0)?,
-                edges: Tensor::cat(&{ edges }, 0)?,
-            };
-            parser.heads.edu_vectors_in_slices(&edus, &texts, (EDUS_PER_SLICE, pause)).await?
-        };
-        let breaks = readings
-            .iter()
-            .flat_map(|reading| reading.firsts.iter().map(|&first| reading.break_before(first)));
-        let breaks: Vec<_> = breaks.collect();
-        let mut splitting = Splitting::new(parser, &encoded, &texts, &breaks)?;
-        while !splitting.is_done() {
-            splitting.step()?;
-            pause().await?;
-        }
-        let splits = splitting.finish();
+    /// The EDUs so far.
+    pub fn edus(&self) -> usize {
+        self.readings.iter().map(|reading| reading.firsts.len()).sum()
+    }
 
-        let mut nodes = Vec::with_capacity(splits.len());
-        while nodes.len() < splits.len() {
-            let rest = &splits[nodes.len()..];
-            let mut edus = 0;
-            let fitting = rest.iter().take(LABELS_PER_PASS).take_while(|split| {
-                edus += split.right.end - split.left.start;
-                edus <= POOLED_PER_PASS
-            });
-            let slice = &rest[..fitting.count().max(1)];
-            pause().await?;
-            nodes.extend(parser.label(&encoded.vectors, slice, &breaks)?);
-        }
+    /// Once every window is absorbed.
+    pub fn take_segmented(&mut self) -> Segmented {
+        std::mem::take(&mut self.segmented)
+    }
+
+    /// `nodes` are what a [`TreeBuilder`] made of that.
+    pub fn finish(self, nodes: Vec<(Node, Evidence)>) -> Vec<Parsed> {
         let mut nodes = nodes.into_iter();
-        let parsed = readings.into_iter().zip(texts).map(|(reading, rows)| {
-            let own = |span: Range<usize>| span.start - rows.start..span.end - rows.start;
-            let shifted =
-                |node: Node| Node { left: own(node.left), right: own(node.right), ..node };
-            let (nodes, evidence) = nodes
-                .by_ref()
-                .take(rows.len() - 1)
-                .map(|(node, evidence)| (shifted(node), evidence))
-                .unzip();
+        let parsed = self.readings.into_iter().map(|reading| {
+            let (mut nodes, evidence): (Vec<_>, _) =
+                nodes.by_ref().take(reading.firsts.len() - 1).unzip();
+            let first = nodes.first().map_or(0, |root: &Node| root.left.start);
+            for side in nodes.iter_mut().flat_map(|node| [&mut node.left, &mut node.right]) {
+                *side = side.start - first..side.end - first;
+            }
             let mut tree =
                 Tree { edus: reading.edus(), nodes, text: reading.text.text, conllu: None };
-            reading.markers.mark(&mut tree, &parser.config.labels);
+            reading.markers.mark(&mut tree, &self.parser.config.labels);
             Parsed { tree, firsts: reading.firsts, evidence, markers: reading.markers }
         });
-        Ok(parsed.collect())
+        parsed.collect()
+    }
+
+    fn run(mut self, encoded: impl Iterator<Item = Result<Vec<Encoded>>>) -> Result<Vec<Parsed>> {
+        for pass in encoded {
+            pass?.into_iter().try_for_each(|window| self.absorb(window))?;
+        }
+        let nodes = TreeBuilder::new(&[&self.take_segmented()])?.run(self.parser)?;
+        Ok(self.finish(nodes))
+    }
+}
+
+impl Parser {
+    /// One pass.
+    pub fn read_windows(&self, windows: &[&Window]) -> Result<Vec<Encoded>> {
+        self.score_tokens(&self.encode(windows.iter().copied())?, Window::rows(windows))
+    }
+
+    /// The whole way at once, for training and scoring.
+    pub fn parse(&self, texts: Vec<Text>) -> Result<Vec<Parsed>> {
+        let parsing = Parsing::new(self, texts);
+        let windows = parsing.windows();
+        let passes = batches(&windows, self.backend.pass_tokens(), |window| window.tokens());
+        parsing.run(passes.map(|pass| self.read_windows(&pass)))
+    }
+
+    /// The same, for texts whose tokens' `states` are at hand.
+    pub fn parse_encoded(&self, texts: Vec<Text>, states: &Tensor) -> Result<Vec<Parsed>> {
+        let encoded = self.score_tokens(states, tile(texts.iter().map(|text| text.tokens.len())));
+        Parsing::new(self, texts).run([encoded].into_iter())
+    }
+
+    fn score_tokens(&self, states: &Tensor, parts: Vec<Range<usize>>) -> Result<Vec<Encoded>> {
+        let boundaries = self.segmenter.scores(states)?.to_vec2::<f32>()?;
+        let signals = self.signals.as_ref().map(|head| head.scores(states)?.to_vec2::<f32>());
+        let signals = signals.transpose()?.unwrap_or_default();
+        let encoded = |rows: Range<usize>| {
+            Ok(Encoded {
+                states: states.narrow(0, rows.start, rows.len())?,
+                boundaries: boundaries[rows.clone()].concat(),
+                signals: signals.get(rows).unwrap_or_default().to_vec(),
+            })
+        };
+        parts.into_iter().map(encoded).collect()
     }
 }

@@ -6,8 +6,9 @@ use anyhow::Result;
 use candle_core::Tensor;
 
 use super::signals::Markers;
-use super::{EduTokens, Parser, Tokens, tile};
-use crate::text::{Break, Outline, layout};
+use super::{EduTokens, Parser};
+use crate::ops::tile;
+use crate::text::{Break, Outline, Tokens, layout};
 
 /// Windows that an EDU may span before its inner states are summed to save memory.
 const OPEN_WINDOWS: usize = 8;
@@ -28,12 +29,22 @@ impl Text {
     }
 }
 
+/// What the networks make of each of a run of tokens.
+#[derive(Clone)]
+pub struct Encoded {
+    pub(super) states: Tensor,
+    pub(super) boundaries: Vec<f32>,
+    /// Empty if the parser finds no signals.
+    pub(super) signals: Vec<Vec<f32>>,
+}
+
 /// Token states are dropped as EDUs close, so memory follows the number of EDUs.
 pub(super) struct Reading {
     pub text: Text,
     /// The first token of each EDU so far; the last EDU is still open.
     pub firsts: Vec<usize>,
     pub markers: Markers,
+    tokens_read: usize,
     scores: Vec<f32>,
     open_states: Vec<Tensor>,
     /// The sum and number of the open EDU's states that are no longer in `open_states`.
@@ -58,6 +69,7 @@ impl Reading {
             text,
             firsts: vec![0],
             markers: Markers::default(),
+            tokens_read: 0,
             scores: Vec::new(),
             open_states: Vec::new(),
             folded: None,
@@ -85,24 +97,17 @@ impl Reading {
         self.break_before(token).map(|_| true).or(is_inside.then_some(false))
     }
 
-    /// Takes the next tokens' states and scores, and returns the EDUs that they close.
-    pub fn absorb(
-        &mut self,
-        parser: &Parser,
-        states: Tensor,
-        scores: &[f32],
-    ) -> Result<Option<EduTokens>> {
-        let seen = self.scores.len() / parser.segmenter.columns();
-        let fresh = seen..seen + states.dim(0)?;
-        self.scores.extend(scores);
-        if let Some(head) = &parser.signals {
-            self.markers.extend(
-                &self.text.text,
-                &self.text.tokens,
-                fresh.start,
-                &head.scores(&states)?,
-            )?;
-        }
+    pub fn is_done(&self) -> bool {
+        self.tokens_read == self.text.tokens.len()
+    }
+
+    /// Takes the next tokens, and returns the EDUs that they close.
+    pub fn absorb(&mut self, parser: &Parser, encoded: Encoded) -> Result<Option<EduTokens>> {
+        let Encoded { states, boundaries, signals } = encoded;
+        let fresh = self.tokens_read..self.tokens_read + states.dim(0)?;
+        self.tokens_read = fresh.end;
+        self.scores.extend(boundaries);
+        self.markers.extend(&self.text.text, &self.text.tokens, fresh.start, signals);
         self.open_states.push(states);
         let open = self.firsts.len() - 1;
         match &self.given {
@@ -116,7 +121,7 @@ impl Reading {
                 self.firsts.extend(starts);
             }
         }
-        let last = (fresh.end == self.text.tokens.len()).then_some(fresh.end);
+        let last = self.is_done().then_some(fresh.end);
         let cuts: Vec<usize> = self.firsts[open..].iter().copied().chain(last).collect();
         if cuts.len() == 1 {
             if self.open_states.len() > OPEN_WINDOWS
@@ -129,7 +134,8 @@ impl Reading {
         let folded = self.folded.take();
         let mut lengths: Vec<usize> = cuts.windows(2).map(|cut| cut[1] - cut[0]).collect();
         lengths[0] -= folded.as_ref().map_or(0, |(_, count)| *count);
-        let (used, kept) = (lengths.iter().sum(), lengths[0]);
+        let used = lengths.iter().sum();
+        let kept = lengths[0];
         let states = Tensor::cat(&std::mem::take(&mut self.open_states), 0)?;
         if last.is_none() {
             self.open_states.push(states.narrow(0, used, states.dim(0)? - used)?);
@@ -147,7 +153,8 @@ impl Reading {
     fn fold(&mut self) -> Result<()> {
         let inner: Vec<Tensor> = self.open_states.drain(1..self.open_states.len() - 1).collect();
         let inner = Tensor::cat(&inner, 0)?;
-        let (sum, count) = (inner.sum_keepdim(0)?, inner.dim(0)?);
+        let sum = inner.sum_keepdim(0)?;
+        let count = inner.dim(0)?;
         self.folded = Some(match self.folded.take() {
             Some((earlier, before)) => ((earlier + sum)?, before + count),
             None => (sum, count),

@@ -5,10 +5,11 @@ use std::ops::Range;
 use candle_core::{Result, Tensor};
 use candle_nn::VarBuilder;
 
+use super::Config;
 use super::config::{Scheme, Segmentation};
-use super::layers::linear;
-use super::{Config, Tokens, argmax};
-use crate::ops::{Backend, Linear};
+use crate::models::layers::linear;
+use crate::ops::{Backend, Linear, argmax};
+use crate::text::Tokens;
 
 pub struct Segmenter {
     kind: Segmentation,
@@ -25,7 +26,8 @@ impl Segmenter {
         width: usize,
         weights: &VarBuilder,
     ) -> Result<Self> {
-        let (kind, weights) = (config.dialect.segmentation, weights.pp("segmenter"));
+        let kind = config.dialect.segmentation;
+        let weights = weights.pp("segmenter");
         let layer =
             |name| linear(&backend.exact(), weights.pp(name), (kind.columns(), width), true, 0.4);
         Ok(Self {
@@ -166,7 +168,8 @@ impl Chain {
         let plus = |left: &[f32], right: &[f32]| -> Vec<f32> {
             left.iter().zip(right).map(|(left, right)| left + right).collect()
         };
-        let (mut best, mut sources) = (plus(&self.first, logits), Vec::new());
+        let mut best = plus(&self.first, logits);
+        let mut sources = Vec::new();
         for logits in logits.chunks(tags).skip(1) {
             let arrive = |to: usize| {
                 let routes: Vec<f32> =

@@ -9,10 +9,11 @@ use std::ops::Range;
 use candle_core::{Result, Tensor};
 use candle_nn::VarBuilder;
 
-use super::layers::linear;
-use super::{Config, Tokens};
+use super::Config;
+use crate::models::layers::linear;
 use crate::ops::{Backend, Linear};
 use crate::rst::{Label, Nuclearity, Tree};
+use crate::text::Tokens;
 use crate::text::layout::{self, is_unspaced};
 
 /// A word may mark only this many of the nearest nodes above it.
@@ -119,17 +120,16 @@ impl Markers {
         text: &str,
         tokens: &Tokens,
         first: usize,
-        scores: &Tensor,
-    ) -> Result<()> {
+        scores: Vec<Vec<f32>>,
+    ) {
         let best = |scores: &[f32]| scores.iter().copied().fold(f32::MIN, f32::max);
-        for (token, scores) in (first..).zip(scores.to_vec2::<f32>()?) {
+        for (token, scores) in (first..).zip(scores) {
             if scores[0] + best(&scores[1..=PLACES]) + best(&scores[1 + PLACES..]) > 0.0 {
                 self.0.extend(
                     word(text, tokens, token).filter(|word| !word.is_empty()).zip(Some(scores)),
                 );
             }
         }
-        Ok(())
     }
 
     /// Replaces the signals of a whole tree over that text. `labels` are the parser's.

@@ -6,7 +6,8 @@ use std::ops::Range;
 use anyhow::Result;
 use candle_core::Tensor;
 
-use super::{EduVectors, Parser, argmax, pick, tile};
+use super::{EduVectors, Parser};
+use crate::ops::{argmax, pick, tile};
 use crate::text::Break;
 
 /// A node without its label. Its EDUs are counted through the whole batch.
@@ -17,12 +18,9 @@ pub(super) struct Split {
     pub probabilities: [f32; 2],
 }
 
-pub(super) struct Splitting<'a> {
-    parser: &'a Parser,
-    vectors: &'a Tensor,
+pub(super) struct Splitting {
+    pub vectors: Tensor,
     keys: Tensor,
-    /// The break before each EDU.
-    breaks: &'a [Option<Break>],
     /// The unfinished texts' spans that are still to be split, the next one last, each with the
     /// probability of the split that made it.
     stacks: Vec<Vec<(Range<usize>, f32)>>,
@@ -31,23 +29,16 @@ pub(super) struct Splitting<'a> {
     splits: Vec<Split>,
 }
 
-impl<'a> Splitting<'a> {
+impl Splitting {
     /// `texts` tile the EDUs.
-    pub fn new(
-        parser: &'a Parser,
-        encoded: &'a EduVectors,
-        texts: &[Range<usize>],
-        breaks: &'a [Option<Break>],
-    ) -> Result<Self> {
+    pub fn new(parser: &Parser, encoded: EduVectors, texts: &[Range<usize>]) -> Result<Self> {
         let stack =
             |text: &Range<usize>| Vec::from_iter((text.len() > 1).then(|| (text.clone(), 1.0)));
         let mut splitting = Self {
-            parser,
-            vectors: &encoded.vectors,
             keys: parser.heads.keys(&encoded.vectors)?,
-            breaks,
+            vectors: encoded.vectors,
             stacks: texts.iter().map(stack).collect(),
-            states: encoded.initial.clone(),
+            states: encoded.initial,
             splits: Vec::new(),
         };
         splitting.drop_finished()?;
@@ -58,20 +49,20 @@ impl<'a> Splitting<'a> {
         self.stacks.is_empty()
     }
 
-    /// Splits the next span of every unfinished text.
-    pub fn step(&mut self) -> Result<()> {
-        let Parser { heads, backend, .. } = self.parser;
+    /// Splits the next span of every unfinished text. `breaks` are those before each EDU.
+    pub fn step(&mut self, parser: &Parser, breaks: &[Option<Break>]) -> Result<()> {
+        let Parser { heads, backend, .. } = parser;
         let (spans, parents): (Vec<_>, Vec<_>) =
             self.stacks.iter_mut().filter_map(Vec::pop).unzip();
         self.states =
-            heads.decode(self.vectors, &self.states, &spans, &tile(spans.iter().map(|_| 1)))?;
+            heads.decode(&self.vectors, &self.states, &spans, &tile(spans.iter().map(|_| 1)))?;
         // Any EDU but a span's last may end its left child.
         let ends: Vec<_> = spans.iter().map(|span| span.start..span.end - 1).collect();
         let mut scores = backend.span_dots(&heads.queries(&self.states)?, &self.keys, &ends)?;
         for (text, (span, own)) in
             spans.into_iter().zip(tile(ends.iter().map(Range::len))).enumerate()
         {
-            let (cut, probability) = self.choose(&span, &mut scores[own]);
+            let (cut, probability) = Self::choose(breaks, &span, &mut scores[own]);
             let children =
                 [cut..span.end, span.start..cut].into_iter().filter(|child| child.len() > 1);
             self.stacks[text].extend(children.map(|child| (child, probability)));
@@ -82,14 +73,14 @@ impl<'a> Splitting<'a> {
     }
 
     /// Text by text, root first and depth first.
-    pub fn finish(mut self) -> Vec<Split> {
+    pub fn finish(&mut self) -> Vec<Split> {
         self.splits.sort_by_key(|split| (split.left.start, Reverse(split.right.end)));
-        self.splits
+        std::mem::take(&mut self.splits)
     }
 
     /// The first EDU of the right child, and its probability among those that the breaks allow.
-    fn choose(&self, span: &Range<usize>, scores: &mut [f32]) -> (usize, f32) {
-        let breaks = &self.breaks[span.start + 1..span.end];
+    fn choose(breaks: &[Option<Break>], span: &Range<usize>, scores: &mut [f32]) -> (usize, f32) {
+        let breaks = &breaks[span.start + 1..span.end];
         let depths = breaks.iter().map(|own| own.map_or(usize::MAX, |own| own.depth));
         let shallowest = depths.clone().min();
         for (score, _) in

@@ -6,8 +6,8 @@ use candle_core::{Result, Tensor};
 use candle_nn::{Init, VarBuilder};
 
 use super::Config;
-use crate::models::dmrst::{linear, pick};
-use crate::ops::{Backend, Linear};
+use crate::models::layers::linear;
+use crate::ops::{Backend, Linear, pick};
 use crate::punct::VIEW;
 
 const ARC: usize = 192;
@@ -59,7 +59,8 @@ impl Heads {
     }
 
     pub fn features(&self, states: &Tensor) -> Result<Features> {
-        let (all, mut start) = (self.projection.forward(states)?, 0);
+        let all = self.projection.forward(states)?;
+        let mut start = 0;
         let mut next = |width: usize| {
             start += width;
             all.narrow(1, start - width, width)?.contiguous()

@@ -14,12 +14,13 @@ use tokenizers::Tokenizer;
 
 pub use heads::{Features, Heads};
 
-use super::dmrst::{BUNDLED, Pause, Reader, Tokens, argmax, pass_tokens, tile};
-use super::windowed::{Stretch, Windowed, Windows};
+use super::embedded::{self, BUNDLED};
+use super::windowed::{Window, Windowed, Windows};
 use super::{Adapters, Checkpoint, Description, Encoder, Source};
-use crate::ops::{Backend, with_values};
+use crate::ops::{Backend, argmax, batches, tile, with_values};
 use crate::punct::{Sentence, VIEW};
 use crate::text::layout::{is_blank, is_unspaced};
+use crate::text::{TokenRules, Tokens, WordTokenizer};
 
 /// The encoder is shown this much of a word.
 const WORD_CHARS: usize = 32;
@@ -65,13 +66,13 @@ pub struct Syntax {
     pub config: Config,
     pub heads: Heads,
     backend: Backend,
-    tokenizer: Arc<Tokenizer>,
+    vocabulary: Arc<Tokenizer>,
     windowed: Windowed,
 }
 
 /// `spec` is [`BUNDLED`] or a file. `None` if this build leaves the bundled one out.
 pub fn open(spec: &str) -> Result<Option<(Config, VarBuilder<'static>)>> {
-    let file = match (spec, super::embedded::syntax()) {
+    let file = match (spec, embedded::syntax()) {
         (BUNDLED, Some(bytes)) => Checkpoint::embedded("the bundled dependency parser", bytes)?,
         (BUNDLED, None) => return Ok(None),
         (path, _) => Checkpoint::open(&[path.into()])?,
@@ -82,12 +83,12 @@ pub fn open(spec: &str) -> Result<Option<(Config, VarBuilder<'static>)>> {
 }
 
 impl Syntax {
-    /// `tokenizer` is the encoder's, if it is already loaded.
+    /// `vocabulary` is the encoder's, if it is already loaded.
     pub fn new(
         backend: &Backend,
         config: Config,
         weights: VarBuilder<'static>,
-        tokenizer: Option<Arc<Tokenizer>>,
+        vocabulary: Option<Arc<Tokenizer>>,
     ) -> Result<Self> {
         let weights = weights.set_device(backend.device().clone());
         let Architecture { encoder, adapter_rank, windows } = &config.architecture;
@@ -102,18 +103,20 @@ impl Syntax {
             frozen_layers: 0,
             dropped_layers: 0,
         };
-        let (encoder, tokenizer) = rayon::join(
+        let (encoder, vocabulary) = rayon::join(
             || Encoder::load(backend, &source, None, Some(adapters)),
-            || tokenizer.map_or_else(|| source.tokenizer().map(Arc::new), Ok),
+            || vocabulary.map_or_else(|| source.tokenizer().map(Arc::new), Ok),
         );
-        let (encoder, tokenizer) = (encoder?, tokenizer?);
-        let (longest, marks) = (windows.stride + 2 * windows.context, (&weights, "word_marks"));
+        let encoder = encoder?;
+        let vocabulary = vocabulary?;
+        let longest = windows.stride + 2 * windows.context;
+        let marks = (&weights, "word_marks");
         Ok(Self {
             heads: Heads::load(backend, &config, encoder.width(), &weights)?,
-            windowed: Windowed::new(encoder, longest, Some(&tokenizer), Some(marks))?,
+            windowed: Windowed::new(encoder, &vocabulary, longest, true, Some(marks))?,
             backend: backend.clone(),
             config,
-            tokenizer,
+            vocabulary,
         })
     }
 
@@ -121,27 +124,33 @@ impl Syntax {
         &self.backend
     }
 
-    pub fn tokenizer(&self) -> &Arc<Tokenizer> {
-        &self.tokenizer
+    pub fn vocabulary(&self) -> &Arc<Tokenizer> {
+        &self.vocabulary
     }
 
-    pub fn reader(&self) -> Reader<'_> {
-        Reader::plain(&self.tokenizer)
+    pub fn mask_token(&self) -> u32 {
+        self.windowed.mask
+    }
+
+    pub fn tokenizer(&self) -> WordTokenizer<'_> {
+        WordTokenizer::new(&self.vocabulary, TokenRules::default())
     }
 
     /// `forms` is not empty.
     pub fn passage(
         &self,
-        reader: &mut Reader<'_>,
+        tokenizer: &mut WordTokenizer<'_>,
         forms: impl Iterator<Item = impl AsRef<str>>,
     ) -> Result<Passage> {
-        let (mut tokens, mut words) = (Tokens::default(), Vec::new());
-        let [marker, unknown] = ["▁", "<unk>"].map(|token| self.tokenizer.token_to_id(token));
+        let mut tokens = Tokens::default();
+        let mut words = Vec::new();
+        let [marker, unknown] = ["▁", "<unk>"].map(|token| self.vocabulary.token_to_id(token));
         for form in forms {
-            let (first, spelling) = (tokens.len(), spelling(form.as_ref()));
+            let first = tokens.len();
+            let spelling = spelling(form.as_ref());
             // Chinese has no spaces for the encoder to have learned, and the break marks its words.
             let needless = marker.filter(|_| spelling.starts_with(is_unspaced));
-            reader
+            tokenizer
                 .ids(&spelling)?
                 .filter(|id| Some(*id) != needless)
                 .for_each(|id| tokens.push(id));
@@ -154,14 +163,18 @@ impl Syntax {
         Ok(Passage { tokens, words })
     }
 
-    /// For the words of all `sentences`, each of which is read alone.
-    pub async fn features(&self, sentences: &[Sentence], pause: &impl Pause) -> Result<Features> {
-        let mut reader = self.reader();
+    /// One for each sentence.
+    pub fn passages(&self, sentences: &[Sentence]) -> Result<Vec<Passage>> {
+        let mut tokenizer = self.tokenizer();
         let passage = |one: &Sentence| {
-            self.passage(&mut reader, one.words.iter().map(|word| &word.token.form))
+            self.passage(&mut tokenizer, one.words.iter().map(|word| &word.token.form))
         };
-        let passages: Vec<Passage> = sentences.iter().map(passage).collect::<Result<_>>()?;
-        Ok(self.heads.features(&self.states(&passages, pause).await?)?)
+        sentences.iter().map(passage).collect()
+    }
+
+    /// For the words of all `sentences`, each of which is read alone.
+    pub fn features(&self, sentences: &[Sentence]) -> Result<Features> {
+        Ok(self.heads.features(&self.states(&self.passages(sentences)?)?)?)
     }
 
     /// For each word, the log-odds that a sentence starts with it. The first's mean nothing.
@@ -170,25 +183,34 @@ impl Syntax {
         Ok(self.heads.starts(features, &words)?.flatten_all()?.to_vec1()?)
     }
 
-    /// A state for each word of the passages, in order.
-    pub async fn states(&self, passages: &[Passage], pause: &impl Pause) -> Result<Tensor> {
-        let stretches = passages.iter().flat_map(|Passage { tokens, .. }| {
-            let windows = self.config.architecture.windows.over(tokens.len());
-            windows.map(move |window| Stretch { tokens, window, open: tokens.len() })
+    pub fn windows(&self, passages: &[Passage]) -> Vec<Window> {
+        let windows = passages.iter().flat_map(|Passage { tokens, .. }| {
+            let bounds = self.config.architecture.windows.over(tokens.len());
+            bounds.map(|bounds| Window::new(tokens, bounds, None))
         });
-        let (mut stretches, mut parts) = (stretches.peekable(), Vec::new());
-        while stretches.peek().is_some() {
-            pause().await?;
-            let mut room = pass_tokens(&self.backend);
-            let pass = std::iter::from_fn(|| {
-                let stretch = stretches.next_if(|_| room > 0)?;
-                room = room.saturating_sub(stretch.window.read.len());
-                Some(stretch)
-            });
-            parts.push(self.windowed.encode(pass)?);
-        }
+        windows.collect()
+    }
+
+    /// Each window's token states, from one pass.
+    pub fn read_windows(&self, windows: &[&Window]) -> Result<Vec<Tensor>> {
+        let states = self.windowed.encode(windows.iter().copied())?;
+        Window::rows(windows)
+            .into_iter()
+            .map(|rows| Ok(states.narrow(0, rows.start, rows.len())?))
+            .collect()
+    }
+
+    /// A state for each word of the passages, from `parts` that hold their tokens' in order.
+    pub fn word_states(&self, passages: &[Passage], parts: &[Tensor]) -> Result<Tensor> {
         let words = passages.iter().flat_map(|passage| passage.words.iter().map(Range::len));
-        Ok(self.backend.span_means(&Tensor::cat(&parts, 0)?, &tile(words))?)
+        Ok(self.backend.span_means(&Tensor::cat(parts, 0)?, &tile(words))?)
+    }
+
+    /// The whole way at once, for training and scoring.
+    pub fn states(&self, passages: &[Passage]) -> Result<Tensor> {
+        let passes = batches(self.windows(passages), self.backend.pass_tokens(), Window::tokens);
+        let parts = passes.map(|pass| self.windowed.encode(&pass));
+        self.word_states(passages, &parts.collect::<Result<Vec<_>>>()?)
     }
 
     /// Tags and attaches the words of `sentences`, which tile the first rows of `features`, and

@@ -1,6 +1,6 @@
 //! From the scores of arcs to a tree.
 
-use crate::models::dmrst::argmax;
+use crate::ops::argmax;
 
 /// Each word's head, which for the root is itself. `scores` has a row of `count` log-probabilities
 /// for each word. The surest words choose first, each the best head that closes no circle.

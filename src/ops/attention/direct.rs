@@ -6,7 +6,7 @@ use fearless_simd_macros::simd;
 use smallvec::SmallVec;
 
 use super::Sequence;
-use super::fused::Task;
+use super::task::Task;
 use crate::ops::lanes::{LANES, load};
 use crate::ops::matrix::Output;
 

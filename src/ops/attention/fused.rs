@@ -1,5 +1,4 @@
-//! Attention on a CPU. A task is one sequence and one key-value head, whose scores never leave the
-//! cache.
+//! Attention on a CPU. A task's scores never leave the cache.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -8,9 +7,10 @@ use candle_core::{CpuStorage, InplaceOp2, Layout, Result, bail};
 use fearless_simd::{Level, dispatch, prelude::*};
 use fearless_simd_macros::simd;
 
+use super::task::Task;
 use super::{AttentionPlan, Heads, Sequence, direct};
 use crate::ops::float::{Panels, Start};
-use crate::ops::lanes::{self, LANES, sum};
+use crate::ops::lanes::{LANES, sum};
 use crate::ops::matrix::{Matrix, Output, for_each};
 
 /// Queries scored at once.
@@ -23,47 +23,7 @@ struct Scratch {
     weights: Vec<f32>,
 }
 
-pub(super) struct Task<'a> {
-    pub heads: Heads,
-    pub sequence: &'a Sequence,
-    slopes: &'a [f32],
-    shared_head: usize,
-    pub queries: Matrix<'a>,
-    memory: Matrix<'a>,
-}
-
-impl<'a> Task<'a> {
-    pub fn columns(&self, head: usize) -> Range<usize> {
-        head * self.heads.size..(head + 1) * self.heads.size
-    }
-
-    pub fn query_heads(&self) -> Range<usize> {
-        let group = self.heads.query / self.heads.key_value;
-        self.shared_head * group..(self.shared_head + 1) * group
-    }
-
-    #[inline(always)]
-    pub fn key(&self, at: usize) -> &'a [f32] {
-        &self.memory.row(self.sequence.keys[at] as usize)[self.columns(self.shared_head)]
-    }
-
-    #[inline(always)]
-    pub fn value(&self, at: usize) -> &'a [f32] {
-        let head = self.heads.key_value + self.shared_head;
-        &self.memory.row(self.sequence.keys[at] as usize)[self.columns(head)]
-    }
-
-    /// Turns one row's scores for one head into weights.
-    pub fn normalise<S: Simd>(&self, simd: S, scores: &mut [f32], row: usize, head: usize) {
-        let (visible, scale) = (self.sequence.visible(row), self.heads.scale());
-        if let Some(slope) = self.slopes.get(head) {
-            for (distance, score) in scores[..visible].iter_mut().rev().enumerate() {
-                *score -= slope / scale * distance as f32;
-            }
-        }
-        softmax(simd, scores, visible, scale);
-    }
-
+impl Task<'_> {
     fn pack_keys(&self, panels: &mut Panels) {
         panels.set_columns(self.heads.size, self.sequence.keys.len(), |at| self.key(at));
     }
@@ -101,8 +61,8 @@ fn for_each_task<'a>(
     thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
     let pairs: usize = sequences.iter().map(|one| (one.rows.len() + 8) * one.keys.len()).sum();
     for_each(sequences.len() * heads.key_value, pairs / sequences.len() * heads.size, |index| {
-        let (sequence, shared_head) =
-            (&sequences[index / heads.key_value], index % heads.key_value);
+        let sequence = &sequences[index / heads.key_value];
+        let shared_head = index % heads.key_value;
         let task = Task { heads, sequence, slopes, shared_head, queries, memory };
         SCRATCH.with_borrow_mut(|scratch| run(&task, scratch));
     });
@@ -177,13 +137,16 @@ fn differentiate<S: Simd>(
     dy: Matrix<'_>,
     out: Output,
 ) {
-    let (heads, rows) = (task.heads, task.sequence.rows.clone());
-    let (count, size) = (rows.len(), heads.size);
+    let heads = task.heads;
+    let rows = task.sequence.rows.clone();
+    let count = rows.len();
+    let size = heads.size;
     task.pack_keys(&mut scratch.keys);
     let target = |head| out.block(rows.clone(), task.columns(head));
     let d_key = target(heads.query + task.shared_head);
     let d_value = target(heads.query + heads.key_value + task.shared_head);
-    let (right, mut d_scores) = (&mut scratch.values, vec![0.0; count * count]);
+    let right = &mut scratch.values;
+    let mut d_scores = vec![0.0; count * count];
     for head in task.query_heads() {
         let start = if head == task.query_heads().start { Start::Zero } else { Start::Output };
         let weights = task.weights(simd, rows.clone(), head, &scratch.keys, &mut scratch.weights);
@@ -205,12 +168,6 @@ fn differentiate<S: Simd>(
             right.multiply(simd, d_scores.transposed(), start, d_key);
         }
     }
-}
-
-#[simd]
-fn softmax<S: Simd>(simd: S, scores: &mut [f32], visible: usize, scale: f32) {
-    scores[visible..].fill(f32::NEG_INFINITY);
-    lanes::softmax(simd, scores, scale);
 }
 
 #[simd]
@@ -240,10 +197,11 @@ impl InplaceOp2 for Store<'_> {
         else {
             bail!("the cache must be contiguous f32")
         };
-        let (fresh, width) = (&fresh.as_slice::<f32>()?[source.start_offset()..], source.dims()[1]);
+        let fresh = &fresh.as_slice::<f32>()?[source.start_offset()..];
+        let width = source.dims()[1];
         let slots = self.0.iter().flat_map(Sequence::slots);
-        let (slots, cache) =
-            (slots.collect::<Vec<_>>(), Output::over(&mut cache[start..end], width));
+        let slots = slots.collect::<Vec<_>>();
+        let cache = Output::over(&mut cache[start..end], width);
         for_each(slots.len(), width, |row| {
             let values = &fresh[row * source.stride()[0]..][..width];
             // SAFETY: the cache is borrowed for the whole call, and the plan checked that the slots differ.

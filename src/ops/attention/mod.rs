@@ -3,6 +3,7 @@
 mod direct;
 mod fused;
 mod padded;
+mod task;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -129,7 +130,8 @@ impl Backend {
         cache: Option<&Tensor>,
         plan: &AttentionPlan,
     ) -> Result<Tensor> {
-        let (heads, rows) = (plan.heads, plan.sequences.last().map_or(0, |last| last.rows.end));
+        let heads = plan.heads;
+        let rows = plan.sequences.last().map_or(0, |last| last.rows.end);
         if qkv.dims() != [rows, heads.query_width() + heads.cache_width()] {
             bail!("attention was planned for {rows} rows of {heads:?}, not {:?}", qkv.dims());
         }
@@ -148,7 +150,8 @@ impl Backend {
         let values = with_rows([&queries, cache.unwrap_or(&fresh)], |[queries, memory]| {
             fused::forward(level, plan, queries, memory)
         })?;
-        let (saved, sequences) = ([queries.detach(), fresh.detach()], plan.sequences.clone());
+        let saved = [queries.detach(), fresh.detach()];
+        let sequences = plan.sequences.clone();
         differentiable([qkv], values, heads.query_width(), move |dy| {
             let gradient = with_rows([&saved[0], &saved[1], dy], |[queries, memory, dy]| {
                 fused::backward(level, heads, &sequences, queries, memory, dy)

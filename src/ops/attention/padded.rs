@@ -30,11 +30,15 @@ impl Layout {
             by_length.entry(sequence.rows.len().ilog(8)).or_default().push(sequence);
         }
         let slots: Vec<u32> = sequences.iter().flat_map(Sequence::slots).copied().collect();
-        let (mut groups, mut places, mut place) = (Vec::new(), vec![0u32; slots.len()], 0);
+        let mut groups = Vec::new();
+        let mut places = vec![0u32; slots.len()];
+        let mut place = 0;
         for members in by_length.values() {
             let height = members.iter().map(|member| member.rows.len()).max().unwrap_or(0);
             let width = members.iter().map(|member| member.keys.len()).max().unwrap_or(0);
-            let (mut queries, mut keys, mut mask) = (Vec::new(), Vec::new(), Vec::new());
+            let mut queries = Vec::new();
+            let mut keys = Vec::new();
+            let mut mask = Vec::new();
             for member in members {
                 // Padding repeats the last real row or key, so it is always finite.
                 keys.extend((0..width).map(|at| member.keys[at.min(member.keys.len() - 1)]));
@@ -78,7 +82,8 @@ impl Layout {
     }
 
     pub fn attend(&self, heads: Heads, queries: &Tensor, memory: &Tensor) -> Result<Tensor> {
-        let (queries, memory) = (queries.affine(heads.scale().into(), 0.0)?, memory.contiguous()?);
+        let queries = queries.affine(heads.scale().into(), 0.0)?;
+        let memory = memory.contiguous()?;
         let parts = self.groups.iter().map(|group| group.attend(heads, &queries, &memory));
         Tensor::cat(&parts.collect::<Result<Vec<_>>>()?, 0)?.index_select(&self.places, 0)
     }
@@ -87,7 +92,8 @@ impl Layout {
 impl Group {
     fn attend(&self, heads: Heads, queries: &Tensor, memory: &Tensor) -> Result<Tensor> {
         let (count, _, height, width) = self.mask.dims4()?;
-        let (shared, size) = (heads.key_value, heads.size);
+        let shared = heads.key_value;
+        let size = heads.size;
         let queries =
             queries.index_select(&self.queries, 0)?.reshape((count, height, heads.query, size))?;
         let queries = queries.transpose(1, 2)?.reshape((count, shared, (), size))?;

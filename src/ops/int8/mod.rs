@@ -49,7 +49,8 @@ pub struct Weights {
 impl Weights {
     /// `weight` is `outputs × inputs`.
     pub fn pack(level: Level, weight: Matrix<'_>) -> Self {
-        let (outputs, inputs) = (weight.rows(), weight.cols());
+        let outputs = weight.rows();
+        let inputs = weight.cols();
         let rounded = Quantized::new(level, weight, Operand::Weights);
         let panels = outputs.div_ceil(PANEL);
         let steps = map_rows(panels, rounded.quads(), |index, panel: &mut [Step]| {
@@ -74,7 +75,8 @@ impl Weights {
     pub fn product(&self, level: Level, x: Matrix<'_>, bias: Option<&[f32]>) -> Vec<f32> {
         assert_eq!(x.cols(), self.inputs);
         let rounded = Quantized::new(level, x, Operand::Activations);
-        let (rows, panels) = (x.rows(), self.outputs.div_ceil(PANEL));
+        let rows = x.rows();
+        let panels = self.outputs.div_ceil(PANEL);
         let blocks = (rows * self.inputs).div_ceil(BLOCK_BYTES).max(1);
         let block = rows.div_ceil(blocks).next_multiple_of(TILE).max(TILE);
         let fill = |out| {

@@ -17,7 +17,8 @@ struct Open<'a> {
 }
 
 pub fn dis(source: &str) -> Result<Tree> {
-    let (mut builder, mut rest) = (Builder::default(), source);
+    let mut builder = Builder::default();
+    let mut rest = source;
     match read(&mut builder, &mut rest) {
         Ok(roots) => builder.finish(roots),
         Err(error) => {
@@ -28,7 +29,8 @@ pub fn dis(source: &str) -> Result<Tree> {
 }
 
 fn read(builder: &mut Builder, rest: &mut &str) -> Result<Vec<Range<usize>>> {
-    let (mut stack, mut roots) = (Vec::<Open>::new(), Vec::new());
+    let mut stack = Vec::<Open>::new();
+    let mut roots = Vec::new();
     loop {
         *rest = rest.trim_start();
         if rest.is_empty() {

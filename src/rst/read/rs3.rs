@@ -36,7 +36,8 @@ pub fn rs4(xml: &str, kinds: &[String]) -> Result<Tree> {
 
     // Parents before children; the reverse of that resolves children first.
     let roots = children.remove(&None).unwrap_or_default();
-    let (mut queue, mut order) = (roots.clone(), Vec::new());
+    let mut queue = roots.clone();
+    let mut order = Vec::new();
     while let Some(element) = queue.pop() {
         let below = children.remove(&Some(id(element)?)).unwrap_or_default();
         queue.extend(&below);

@@ -7,10 +7,12 @@ use crate::rst::Tree;
 const DEEPEST_INDENT: usize = 40;
 
 pub fn dis(tree: &Tree) -> String {
-    let (mut out, units) = (String::new(), units(tree));
+    let mut out = String::new();
+    let units = units(tree);
     let indent = |depth: usize| "  ".repeat(depth.min(DEEPEST_INDENT));
     for (index, unit) in units.iter().enumerate() {
-        let (first, last) = (unit.span.start + 1, unit.span.end);
+        let first = unit.span.start + 1;
+        let last = unit.span.end;
         let role = unit.link.as_ref().map_or("Root", |link| link.role());
         let extent =
             if first == last { format!("leaf {first}") } else { format!("span {first} {last}") };
@@ -33,7 +35,8 @@ pub fn dis(tree: &Tree) -> String {
 pub fn dmrst(tree: &Tree) -> String {
     let units = units(tree);
     let side = |&child: &usize| {
-        let (span, link) = (&units[child].span, units[child].link.as_ref()?);
+        let span = &units[child].span;
+        let link = units[child].link.as_ref()?;
         Some(format!(
             "{}:{}={}:{}",
             span.start + 1,

@@ -1,68 +1,45 @@
-//! The JSON form of a tree.
+//! The JSON form of a tree, whose offsets are in code points.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::Serialize;
-use utoipa::ToSchema;
 
 use crate::rst::Tree;
 
-#[derive(Debug, Serialize, ToSchema)]
-#[schema(as = Tree)]
+#[derive(Debug, Serialize)]
 pub struct JsonTree {
-    /// They cover all the text that is not white space, once.
     pub edus: Vec<JsonEdu>,
-    /// Root first and depth first. One EDU gives none.
     pub nodes: Vec<JsonNode>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-#[schema(as = Edu)]
+#[derive(Debug, Serialize)]
 pub struct JsonEdu {
-    #[schema(example = "We stayed in,")]
     pub text: String,
-    /// In Unicode code points of the caller's text.
     pub start: usize,
-    /// Exclusive.
-    #[schema(example = 13)]
     pub end: usize,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-#[schema(as = Node)]
+#[derive(Debug, Serialize)]
 pub struct JsonNode {
     #[serde(flatten)]
     pub join: JsonJoin,
-    /// A finer relation, inside the class of `relation`. Null where the parser knows none there.
-    #[schema(example = "causal-cause", required)]
     pub sense: Option<String>,
-    /// The words that mark the relation, in order. An unmarked relation has none.
     pub signals: Vec<JsonSignal>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-#[schema(as = Signal)]
+#[derive(Debug, Serialize)]
 pub struct JsonSignal {
-    /// In Unicode code points of the caller's text.
-    #[schema(example = 14)]
     pub start: usize,
-    /// Exclusive.
-    #[schema(example = 21)]
     pub end: usize,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-#[schema(as = Join)]
+#[derive(Debug, Serialize)]
 pub struct JsonJoin {
-    /// The first and last EDU of the left child.
-    #[schema(min_items = 2, max_items = 2, example = json!([0, 0]))]
+    /// The first and last EDU of each child.
     pub left: [usize; 2],
-    #[schema(min_items = 2, max_items = 2, example = json!([1, 1]))]
     pub right: [usize; 2],
-    #[schema(example = "Cause_NS")]
     pub relation: String,
-    #[schema(example = 0.98)]
     pub probability: f32,
 }
 

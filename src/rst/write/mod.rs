@@ -13,6 +13,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumMessage, VariantArray};
 
 pub use json::{JsonEdu, JsonJoin, JsonNode, JsonSignal, JsonTree};
 pub use outline::outline;
@@ -21,7 +22,7 @@ use super::{Node, Nuclearity, Tree};
 use crate::text::layout;
 
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum, utoipa::ToSchema,
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, EnumMessage, VariantArray,
 )]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
@@ -45,7 +46,7 @@ pub enum Format {
 }
 
 /// What names a relation, in a format that has room for only one name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum, utoipa::ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumMessage, VariantArray)]
 #[serde(rename_all = "lowercase")]
 pub enum Labels {
     /// Such as Contrast
@@ -54,23 +55,7 @@ pub enum Labels {
     Sense,
 }
 
-/// A tree inside a JSON answer: its JSON form, or a string in another format.
-#[derive(Debug, Serialize, utoipa::ToSchema)]
-#[serde(untagged)]
-pub enum Written {
-    Json(JsonTree),
-    Other(String),
-}
-
 impl Format {
-    pub fn embed(self, tree: &Tree, labels: Option<Labels>) -> Written {
-        if self == Self::Json {
-            Written::Json(tree.into())
-        } else {
-            Written::Other(self.write_with(tree, labels))
-        }
-    }
-
     /// With the format's usual labels: senses in CoNLL-U, as in GUM, and classes elsewhere.
     pub fn write(self, tree: &Tree) -> String {
         self.write_with(tree, None)
@@ -128,10 +113,12 @@ impl Link<'_> {
 
 /// Every unit of a whole tree, root first and depth first.
 fn units(tree: &Tree) -> Vec<Unit<'_>> {
-    let (mut units, mut nodes) = (Vec::<Unit>::new(), tree.nodes.iter());
+    let mut units = Vec::<Unit>::new();
+    let mut nodes = tree.nodes.iter();
     let mut stack: Vec<(Range<usize>, Option<Link>)> = vec![(0..tree.edus.len(), None)];
     while let Some((span, link)) = stack.pop() {
-        let (own, node) = (units.len(), if span.len() > 1 { nodes.next() } else { None });
+        let own = units.len();
+        let node = if span.len() > 1 { nodes.next() } else { None };
         let depth = link.as_ref().map_or(0, |link| {
             units[link.parent].children.push(own);
             units[link.parent].depth + 1

@@ -7,7 +7,8 @@ use crate::rst::Tree;
 const MOST_BRANCHES: usize = 24;
 
 pub fn outline(tree: &Tree) -> String {
-    let (mut out, units) = (String::new(), units(tree));
+    let mut out = String::new();
+    let units = units(tree);
     // For each ancestor below the root, whether its branch goes on downwards.
     let mut continuing: Vec<bool> = Vec::new();
     for (index, unit) in units.iter().enumerate() {

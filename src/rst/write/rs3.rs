@@ -26,7 +26,8 @@ pub fn write(tree: &Tree) -> String {
 
     // Each unit's parent element and relation.
     let mut edges: Vec<Option<(usize, &str)>> = vec![None; units.len()];
-    let (mut segments, mut groups) = (String::new(), String::new());
+    let mut segments = String::new();
+    let mut groups = String::new();
     for (index, unit) in units.iter().enumerate() {
         let id = ids[index];
         let edge = edges[index].map_or(String::new(), |(parent, name)| {

@@ -23,17 +23,17 @@ const STYLE: &str = "text{font:12px sans-serif;text-anchor:middle;fill:#1a1a1a}\
 pub fn write(tree: &Tree) -> String {
     let units = units(tree);
     let anchors = anchors(&units);
-    let (mut paths, mut texts, mut height) = (String::new(), String::new(), 0.0_f32);
+    let mut paths = String::new();
+    let mut texts = String::new();
+    let mut height = 0.0_f32;
     let mut text = |class: &str, x: f32, y: f32, content: &str| {
         texts += &format!("<text{class} x=\"{x}\" y=\"{y}\">{}</text>\n", escape(content));
         height = height.max(y + MARGIN);
     };
     for (unit, &x) in units.iter().zip(&anchors) {
         let y = MARGIN + unit.depth as f32 * LEVEL;
-        let (left, right) = (
-            MARGIN + unit.span.start as f32 * COLUMN + GUTTER,
-            MARGIN + unit.span.end as f32 * COLUMN - GUTTER,
-        );
+        let left = MARGIN + unit.span.start as f32 * COLUMN + GUTTER;
+        let right = MARGIN + unit.span.end as f32 * COLUMN - GUTTER;
         paths += &format!("<path class=\"bar\" d=\"M{left} {y}H{right}\"/>\n");
         let (Some(node), Some((head, other))) = (unit.node, unit.head_and_other()) else {
             text(" class=\"span\"", x, y + LINE, &unit.span.end.to_string());
@@ -43,13 +43,17 @@ pub fn write(tree: &Tree) -> String {
             continue;
         };
         text(" class=\"span\"", x, y + LINE, &format!("{}–{}", unit.span.start + 1, unit.span.end));
-        let (top, below, head, other) = (y + LINE + 4.0, y + LEVEL, anchors[head], anchors[other]);
+        let top = y + LINE + 4.0;
+        let below = y + LEVEL;
+        let head = anchors[head];
+        let other = anchors[other];
         let label_y = if node.label.nuclearity == Nuclearity::NN {
             paths += &format!("<path d=\"M{head} {below}L{x} {top}L{other} {below}\"/>\n");
             below - 8.0
         } else {
             // The arrow lands beside the nucleus's own line.
-            let (tip, crest) = (head + 8.0_f32.copysign(other - head), below - 30.0);
+            let tip = head + 8.0_f32.copysign(other - head);
+            let crest = below - 30.0;
             let bend = 30.0_f32.copysign(other - head);
             paths += &format!("<path d=\"M{x} {top}V{below}\"/>\n");
             paths += &format!(
@@ -95,7 +99,8 @@ fn wrap(text: &str) -> Vec<String> {
             vec![word]
         }
     });
-    let (mut lines, mut width) = (Vec::<String>::new(), 0);
+    let mut lines = Vec::<String>::new();
+    let mut width = 0;
     for piece in pieces {
         match lines.last_mut() {
             Some(line) if width + piece.trim_end().width() <= LINE_WIDTH => line.push_str(piece),

@@ -8,9 +8,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::events;
-use crate::engine::{CompleteRequest, CompleteResponse};
 use crate::server::problem::{Problem, WorkProblems};
 use crate::server::{Service, body};
+use crate::tasks::{CompleteRequest, CompleteResponse};
 
 /// The data of a `delta` event: text that is final.
 #[derive(Serialize, ToSchema)]
@@ -37,7 +37,7 @@ pub async fn complete(State(service): State<Service>, body: Body) -> Result<Resp
     }
     let (events, outlet) = events::channel();
     let deltas = events.clone();
-    let work = service.in_time(engine.admit()?.complete(request, move |index, choice| {
+    let work = service.in_time(engine.complete_with(request, move |index, choice| {
         deltas.send(Some("delta"), Delta { index, text: &choice.text });
     })?);
     Ok(outlet

@@ -4,9 +4,9 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 
-use crate::engine::{ComposeRequest, ComposeResponse};
 use crate::server::problem::{Problem, WorkProblems};
 use crate::server::{Service, body};
+use crate::tasks::{ComposeRequest, ComposeResponse};
 
 /// Write a passage from an RST tree whose leaves are given or open
 #[utoipa::path(post, path = "/compose", tag = "text", request_body = ComposeRequest,

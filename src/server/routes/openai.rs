@@ -14,10 +14,10 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use super::events;
-use crate::engine::{Choice, CompleteRequest, CompleteResponse, Error, Strategy};
+use crate::decode::FinishReason;
 use crate::server::problem::Problem;
 use crate::server::{Service, body};
-use crate::steer::FinishReason;
+use crate::tasks::{Choice, CompleteRequest, CompleteResponse, Error, Strategy};
 
 const PATH: &str = "/v1/completions";
 const MAX_PROMPTS: usize = 8;
@@ -148,7 +148,7 @@ impl Fields {
             return Err(Error::invalid("prompt", format_args!("give 1 to {MAX_PROMPTS} texts")));
         }
         let shared = CompleteRequest {
-            relation: self.relation.map(crate::engine::Relations::One),
+            relation: self.relation.map(crate::tasks::Relations::One),
             context: self.context,
             strategy: self.strategy,
             top_p: self.top_p,
@@ -229,8 +229,9 @@ pub async fn completions(State(service): State<Service>, body: Body) -> Result<R
     let engine = service.engine()?;
     let fields: Fields =
         body::json(&service.read(body, MAX_PROMPTS * engine.limits().max_prompt_chars()).await?)?;
-    let (echoes, streams, n) =
-        (fields.echo == Some(true), fields.stream == Some(true), fields.n.unwrap_or(1));
+    let echoes = fields.echo == Some(true);
+    let streams = fields.stream == Some(true);
+    let n = fields.n.unwrap_or(1);
     let wants_usage =
         fields.stream_options.as_ref().is_some_and(|options| options.include_usage == Some(true));
     let blank = Reply {
@@ -246,11 +247,15 @@ pub async fn completions(State(service): State<Service>, body: Body) -> Result<R
         choices: Vec::new(),
         usage: None,
     };
-    let ((events, outlet), mut runs, mut echoed) = (events::channel(), Vec::new(), Vec::new());
+    let (events, outlet) = events::channel();
+    let mut runs = Vec::new();
+    let mut echoed = Vec::new();
     for (place, request) in fields.requests()?.into_iter().enumerate() {
         echoed.push(if echoes { request.prompt.clone() } else { String::new() });
-        let (events, blank, echoed) = (events.clone(), blank.clone(), echoed[place].clone());
-        runs.push(engine.admit()?.complete(request, move |index, choice| {
+        let events = events.clone();
+        let blank = blank.clone();
+        let echoed = echoed[place].clone();
+        runs.push(engine.complete_with(request, move |index, choice| {
             events.send(
                 None,
                 Reply {

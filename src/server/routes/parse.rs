@@ -9,31 +9,11 @@ use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::engine::{Error, Input, Inputs, Markup};
 use crate::rst::Tree;
-use crate::rst::write::{Format, JsonTree, Labels, Written};
+use crate::rst::write::{Format, JsonTree, Labels};
 use crate::server::problem::{Problem, WorkProblems};
 use crate::server::{Service, body};
-
-/// Give exactly one of `text`, `edus`, `texts` and `conllu`.
-#[derive(Default, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(example = json!({"text": "We stayed in, because it snowed."}))]
-pub struct ParseRequest {
-    text: Option<String>,
-    /// A text that is already segmented. Offsets refer to these joined by single spaces.
-    edus: Option<Vec<String>>,
-    /// Several texts, answered in order as `results`.
-    texts: Option<Vec<String>>,
-    /// A CoNLL-U file, whose words and sentences are kept. Several documents are answered as
-    /// `texts` are, except in the `conllu` format, which gives the one file back.
-    conllu: Option<String>,
-    /// How `text` or `texts` are marked up.
-    markup: Option<Markup>,
-    format: Option<Format>,
-    /// What names a relation in rs3, dis, rsd, dmrst, svg and conllu. Only conllu has senses by default.
-    labels: Option<Labels>,
-}
+use crate::tasks::{Inputs, Markup, ParseRequest};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -50,6 +30,14 @@ pub struct ParseQuery {
 enum ParseResponse {
     Tree(JsonTree),
     Batch { results: Vec<Written> },
+}
+
+/// A tree inside a JSON answer: its JSON form, or a string in another format.
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+enum Written {
+    Json(JsonTree),
+    Other(String),
 }
 
 /// Parse a text into its RST tree
@@ -75,7 +63,7 @@ pub async fn parse(
     // Reading a large body takes too long for the threads that serve connections.
     let (inputs, answer) =
         blocking(move || ParseRequest::read(&kind, text)?.check(&query)).await??;
-    let trees = service.in_time(engine.parse(inputs)).await?;
+    let trees = service.in_time(engine.parse_all(inputs)).await?;
     blocking(move || answer.of(&trees)).await
 }
 
@@ -98,40 +86,12 @@ impl ParseRequest {
     }
 
     fn check(self, query: &ParseQuery) -> Result<(Inputs, Answer), Problem> {
-        let markup = self.markup.unwrap_or_default();
-        let mut answer = Answer {
-            format: self.format.or(query.format).unwrap_or_default(),
-            labels: self.labels.or(query.labels),
-            is_batch: self.texts.is_some(),
-        };
-        let inputs = match (self.text, self.edus, self.texts, self.conllu) {
-            (Some(text), None, None, None) => Inputs::One(Input::marked_up(text, markup)),
-            (None, None, Some(texts), None) => Inputs::Batch(
-                texts.into_iter().map(|text| Input::marked_up(text, markup)).collect(),
-            ),
-            (None, Some(_), None, None) | (None, None, None, Some(_)) if markup != Markup::None => {
-                return Err(Error::invalid(
-                    "markup",
-                    "it is only for text and texts; leave it out",
-                )
-                .into());
-            }
-            (None, Some(edus), None, None) => Inputs::One(Input::Edus(edus)),
-            (None, None, None, Some(conllu)) => {
-                let documents =
-                    Input::from_conllu(&conllu).map_err(|error| Error::invalid("conllu", error))?;
-                answer.is_batch = documents.len() > 1 && answer.format != Format::Conllu;
-                Inputs::Batch(documents)
-            }
-            _ => {
-                return Err(Error::invalid(
-                    "text",
-                    "give exactly one of text, edus, texts and conllu",
-                )
-                .into());
-            }
-        };
-        Ok((inputs, answer))
+        let format = self.format.or(query.format).unwrap_or_default();
+        let labels = self.labels.or(query.labels);
+        let has_texts = self.texts.is_some();
+        let inputs = Inputs::try_from(self)?;
+        let is_batch = has_texts || (inputs.all().len() > 1 && format != Format::Conllu);
+        Ok((inputs, Answer { format, labels, is_batch }))
     }
 }
 
@@ -146,7 +106,11 @@ impl Answer {
         let Self { format, labels, is_batch } = self;
         let kind = match format {
             _ if is_batch => {
-                let results = trees.iter().map(|tree| format.embed(tree, labels)).collect();
+                let embed = |tree: &Tree| match format {
+                    Format::Json => Written::Json(tree.into()),
+                    _ => Written::Other(format.write_with(tree, labels)),
+                };
+                let results = trees.iter().map(embed).collect();
                 return Json(ParseResponse::Batch { results }).into_response();
             }
             Format::Json => return Json(ParseResponse::Tree((&trees[0]).into())).into_response(),

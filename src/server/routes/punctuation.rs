@@ -5,9 +5,9 @@ use axum::body::Body;
 use axum::extract::State;
 use serde::de::DeserializeOwned;
 
-use crate::engine::{Analysed, PunctuationRequest, RephraseRequest, Rephrased, Restored};
 use crate::server::problem::{Problem, WorkProblems};
 use crate::server::{Service, body};
+use crate::tasks::{Analysed, PunctuationRequest, RephraseRequest, Rephrased, Restored};
 
 async fn read<T: DeserializeOwned>(service: &Service, body: Body) -> Result<T, Problem> {
     body::json(&service.read(body, service.engine()?.limits().max_text_chars as usize).await?)
@@ -21,7 +21,7 @@ pub async fn restore(
     body: Body,
 ) -> Result<Json<Restored>, Problem> {
     let request = read(&service, body).await?;
-    Ok(Json(service.in_time(service.engine()?.restore(request)).await?))
+    Ok(Json(service.in_time(service.engine()?.punctuate(request)).await?))
 }
 
 /// Show the phrase that each mark belongs to, and the marks that were absorbed

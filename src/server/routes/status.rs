@@ -10,10 +10,11 @@ use prometheus::{IntGauge, TextEncoder, register_int_gauge};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::engine::{Limits, PunctuationLanguage, Relation, Steering};
+use crate::engine::Models;
 use crate::ops::{Kernels, Precision};
 use crate::server::Service;
 use crate::server::problem::{Problem, Unauthorised, Unavailable};
+use crate::tasks::{Limits, PunctuationLanguage, Relation, Steering};
 
 #[derive(Serialize, ToSchema)]
 pub struct RelationList {
@@ -49,17 +50,18 @@ pub struct Info {
     responses((status = 200, description = "What is running.", body = Info), Unauthorised, Unavailable))]
 pub async fn info(State(service): State<Service>) -> Result<Json<Info>, Problem> {
     let engine = service.engine()?;
-    let (models, backend) = (engine.models(), engine.models().parser.backend());
+    let Models { backend, language, .. } = engine.models();
+    let parser = engine.models().parser()?;
     Ok(Json(Info {
         version: env!("CARGO_PKG_VERSION"),
-        model: models.language.as_ref().map(|model| model.name.clone()),
-        parser: models.parser.name.clone(),
-        encoder: models.parser.config.architecture.encoder.clone(),
-        punctuation: models.punctuation.languages(),
+        model: language.as_ref().map(|model| model.name.clone()),
+        parser: parser.name.clone(),
+        encoder: parser.config.architecture.encoder.clone(),
+        punctuation: engine.punctuation_languages(),
         device: if backend.device().is_cpu() { "cpu" } else { "cuda" },
         precision: backend.precision(),
         kernels: backend.kernels(),
-        threads: rayon::current_num_threads(),
+        threads: engine.threads(),
         steering: engine.steering(),
         limits: engine.limits(),
     }))

@@ -9,7 +9,10 @@ use candle_core::Tensor;
 use super::examples::{Example, Examples};
 use crate::corpus::Recipe;
 use crate::models::dmrst::signals::{Candidates, REACH, word};
-use crate::models::dmrst::{EduVectors, Parser, Sides, Tokens, pick, tile};
+use crate::models::dmrst::{EduVectors, Parser, Sides};
+use crate::ops::pick;
+use crate::ops::tile;
+use crate::text::Tokens;
 
 /// The weight of senses and of signals, beside the choices that make the tree.
 const DETAIL_WEIGHT: f64 = 0.5;
@@ -51,8 +54,11 @@ impl Chooser<'_> {
         let heads = &self.parser.heads;
         let rows = tile(documents.iter().map(|document| document.tokens.len()));
         let texts = tile(documents.iter().map(|document| document.firsts.len()));
-        let (mut edus, mut segmented) = (Vec::new(), Vec::new());
-        let (mut left, mut right, mut joins) = (Vec::new(), Vec::new(), Vec::new());
+        let mut edus = Vec::new();
+        let mut segmented = Vec::new();
+        let mut left = Vec::new();
+        let mut right = Vec::new();
+        let mut joins = Vec::new();
         for ((document, rows), text) in documents.iter().zip(&rows).zip(&texts) {
             edus.extend(
                 (0..text.len()).map(|edu| shift(&document.token_span(edu..edu + 1), rows.start)),
@@ -88,7 +94,8 @@ impl Chooser<'_> {
 
     /// At each token where an EDU could start, whether one does.
     pub fn boundaries(&self, texts: &[Segmented], states: &Tensor) -> Result<Option<Choices>> {
-        let (mut rows, mut answers) = (Vec::new(), Vec::new());
+        let mut rows = Vec::new();
+        let mut answers = Vec::new();
         for (tokens, firsts, base) in texts {
             for token in (1..tokens.len()).filter(|&token| tokens.starts[token].is_some()) {
                 rows.push(base + token);
@@ -159,7 +166,9 @@ impl Chooser<'_> {
     /// A sense competes with the others of its label.
     pub fn senses(&self, sides: &Sides, joins: &[Join]) -> Result<Option<Choices>> {
         let config = &self.parser.config;
-        let (mut rows, mut possible, mut answers) = (Vec::new(), Vec::new(), Vec::new());
+        let mut rows = Vec::new();
+        let mut possible = Vec::new();
+        let mut answers = Vec::new();
         for (row, join) in joins.iter().enumerate() {
             let rivals = config.senses_of(&config.labels[join.label]);
             if let Some(&sense) =
@@ -190,7 +199,9 @@ impl Chooser<'_> {
         let Some(head) = &self.parser.signals else { return Ok(None) };
         let scores = head.scores(states)?;
         let columns = scores.dim(1)?;
-        let (mut features, mut possible, mut answers) = (Vec::new(), Vec::new(), Vec::new());
+        let mut features = Vec::new();
+        let mut possible = Vec::new();
+        let mut answers = Vec::new();
         let mut nodes = 0;
         for (Example { tree, tokens, .. }, rows) in
             documents.iter().zip(rows).filter(|(own, _)| own.has_signals)

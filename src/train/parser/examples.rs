@@ -9,9 +9,10 @@ use rand::distr::weighted::WeightedIndex;
 use rand::prelude::*;
 
 use crate::corpus::{Document, Recipe, Settings, Split, align};
-use crate::models::dmrst::{Pair, Parser, Sense, Tokens};
+use crate::models::dmrst::{Pair, Parser, Sense};
 use crate::rst::read::UNATTACHED;
 use crate::rst::{Label, Node, Tree};
+use crate::text::Tokens;
 use crate::train::generator;
 
 /// Roughly, in most languages. Passages are not tokenised until they are read.
@@ -81,7 +82,7 @@ pub struct Passage {
 }
 
 /// What one step reads, by place in [`Examples`].
-pub enum Lesson {
+pub enum Batch {
     Documents(Vec<usize>),
     Passages(Vec<usize>),
 }
@@ -124,16 +125,20 @@ impl<'a> Examples<'a> {
         let mut passages = Vec::new();
         let label_ids: HashMap<Label, usize> =
             parser.config.labels.iter().cloned().zip(0..).collect();
-        let (mut reader, mut word_counts) = (parser.reader(), HashMap::new());
-        let (mut documents, mut label_masks, mut pairs, mut odds) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut tokenizer = parser.tokenizer();
+        let mut word_counts = HashMap::new();
+        let mut documents = Vec::new();
+        let mut label_masks = Vec::new();
+        let mut pairs = Vec::new();
+        let mut odds = Vec::new();
         for (corpus, (settings, treebank)) in recipe.corpora.iter().zip(treebanks.0).enumerate() {
             passages
                 .extend(settings.passages(data)?.into_iter().map(|text| Passage { corpus, text }));
             let mut mask = vec![!settings.mask_labels; label_ids.len()];
-            let (mut pair_labels, mut counts) = (Vec::new(), vec![0.0_f64; label_ids.len()]);
+            let mut pair_labels = Vec::new();
+            let mut counts = vec![0.0_f64; label_ids.len()];
             for Document { name, tree, has_signals, .. } in treebank {
-                let (tokens, firsts) = align(&mut reader, &tree)
+                let (tokens, firsts) = align(&mut tokenizer, &tree)
                     .with_context(|| format!("in {name} of {}", settings.name))?;
                 for word in tree.text.split(|c: char| !c.is_alphabetic()) {
                     *word_counts.entry(word.to_owned()).or_default() += 1;
@@ -173,20 +178,20 @@ impl<'a> Examples<'a> {
 
     /// The steps of an epoch. A corpus read in part is walked through in one fixed order, so that
     /// no document comes twice before all have come once.
-    pub fn epoch(&self, epoch: usize) -> Vec<Lesson> {
+    pub fn epoch(&self, epoch: usize) -> Vec<Batch> {
         let Settings { seed, step_tokens, .. } = self.recipe.training;
-        let mut lessons = Vec::new();
+        let mut batches = Vec::new();
         for (corpus, settings) in self.recipe.corpora.iter().enumerate() {
-            let (lesson, all): (fn(_) -> _, Vec<_>) = match settings.text {
+            let (batch, all): (fn(_) -> _, Vec<_>) = match settings.text {
                 Some(_) => (
-                    Lesson::Passages,
+                    Batch::Passages,
                     self.passages
                         .iter()
                         .map(|own| (own.corpus, own.text.len() / BYTES_PER_TOKEN))
                         .collect(),
                 ),
                 None => (
-                    Lesson::Documents,
+                    Batch::Documents,
                     self.documents.iter().map(|own| (own.corpus, own.tokens.len())).collect(),
                 ),
             };
@@ -211,10 +216,10 @@ impl<'a> Examples<'a> {
                     }
                 }
             }
-            lessons.extend(steps.into_iter().map(lesson));
+            batches.extend(steps.into_iter().map(batch));
         }
-        lessons.shuffle(&mut generator(seed, "epoch", epoch));
-        lessons
+        batches.shuffle(&mut generator(seed, "epoch", epoch));
+        batches
     }
 
     pub fn has_pairs(&self) -> bool {
@@ -223,13 +228,16 @@ impl<'a> Examples<'a> {
 
     pub fn draw_pairs(&self, parser: &Parser, random: &mut impl Rng) -> Result<Vec<PairExample>> {
         let Some(odds) = &self.pair_odds else { return Ok(Vec::new()) };
-        let (settings, mut reader) = (&self.recipe.pairs, parser.reader());
+        let settings = &self.recipe.pairs;
+        let mut tokenizer = parser.tokenizer();
         let mut draw = |_| {
             let (document, node) = self.pairs[odds.sample(random)];
             let Example { corpus, tree, .. } = &self.documents[document];
             let node = &tree.nodes[node];
-            let (mut tokens, mut firsts) =
-                align(&mut reader, &self.excerpt(tree, node, random.random_bool(settings.comma)))?;
+            let (mut tokens, mut firsts) = align(
+                &mut tokenizer,
+                &self.excerpt(tree, node, random.random_bool(settings.comma)),
+            )?;
             let split = firsts[node.left.len()];
             if random.random_bool(settings.cut) {
                 // The opening tokens decide most of a completion's relation, so they come up most.
@@ -268,7 +276,8 @@ impl<'a> Examples<'a> {
             })
             .collect();
         let (left, right) = edus.split_at_mut(node.left.len());
-        let ((_, before), (gap, after)) = (&mut left[node.left.len() - 1], &mut right[0]);
+        let (_, before) = &mut left[node.left.len() - 1];
+        let (gap, after) = &mut right[0];
         let stem = before.strip_suffix('.').unwrap_or(before);
         if comma
             && *gap == " "

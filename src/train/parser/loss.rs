@@ -8,7 +8,10 @@ use rand::Rng;
 
 use super::choices::{Choices, Chooser, Join};
 use super::examples::{Example, PairExample, Passage};
-use crate::models::dmrst::{Pair, Parser, Text, Tokens, pick, tile};
+use crate::models::dmrst::{Pair, Parser, Text};
+use crate::ops::pick;
+use crate::ops::tile;
+use crate::text::Tokens;
 use crate::train::Terms;
 use crate::train::noise::{dropout, hide_some};
 
@@ -25,16 +28,16 @@ impl<R: Rng> Losses<'_, R> {
     /// The teacher parses the passages, and both parsers then weigh every choice on its trees.
     /// Also returns the number of tokens.
     pub fn passages(&mut self, teacher: &Parser, passages: &[&Passage]) -> Result<(Terms, usize)> {
-        let mut reader = teacher.reader();
+        let mut tokenizer = teacher.tokenizer();
         let mut read = Vec::new();
         for &passage in passages {
-            let tokens = reader.read(&passage.text, &[])?;
+            let tokens = tokenizer.tokenise(&passage.text, &[])?;
             read.extend((!tokens.is_empty()).then_some((passage, tokens)));
         }
         if read.is_empty() {
             return Ok((Terms::new(), 0));
         }
-        let states = encode(teacher, read.iter().map(|(_, tokens)| tokens))?;
+        let states = teacher.encode(&teacher.windows(read.iter().map(|(_, tokens)| tokens)))?;
         let texts =
             read.iter().map(|(passage, tokens)| Text::plain(passage.text.clone(), tokens.clone()));
         let parsed = teacher.parse_encoded(texts.collect(), &states)?;
@@ -71,7 +74,7 @@ impl<R: Rng> Losses<'_, R> {
             }
         }
         let mut noise = |x: &Tensor| dropout(x, recipe.training.dropout, &mut self.random);
-        let states = noise(&encode(parser, &inputs)?)?;
+        let states = noise(&parser.encode(&parser.windows(&inputs))?)?;
         self.chooser.documents(documents, &states, noise)
     }
 
@@ -80,9 +83,10 @@ impl<R: Rng> Losses<'_, R> {
         let mut pairs: Vec<Pair> = examples.iter().map(|example| example.pair.clone()).collect();
         pairs.iter_mut().for_each(|pair| self.hide_some(&mut pair.tokens));
         let pairs: Vec<&Pair> = pairs.iter().collect();
-        let states = parser.encode(parser.pair_stretches(&pairs))?;
+        let states = parser.encode_pairs(&pairs)?;
         let states = dropout(&states, recipe.training.dropout, &mut self.random)?;
-        let (mut segmented, mut joins) = (Vec::new(), Vec::new());
+        let mut segmented = Vec::new();
+        let mut joins = Vec::new();
         for (example, rows) in examples.iter().zip(tile(pairs.iter().map(|pair| pair.tokens.len())))
         {
             let PairExample { corpus, pair, label, sense, firsts } = example;
@@ -117,7 +121,7 @@ impl<R: Rng> Losses<'_, R> {
             .map(|&row| Pair { incremental: false, ..examples[row].pair.clone() })
             .collect();
         let full: Vec<&Pair> = full.iter().collect();
-        let states = parser.encode(parser.pair_stretches(&full))?;
+        let states = parser.encode_pairs(&full)?;
         let taught = parser.heads.label_logits(&parser.pair_sides(&states, &full)?)?;
         divergence(&taught.detach(), &pick(logits, rows)?).map(Some)
     }
@@ -126,10 +130,6 @@ impl<R: Rng> Losses<'_, R> {
         let Chooser { parser, recipe, .. } = self.chooser;
         hide_some(tokens, parser.mask_token(), recipe.training.token_dropout, &mut self.random);
     }
-}
-
-fn encode<'a>(parser: &Parser, texts: impl IntoIterator<Item = &'a Tokens>) -> Result<Tensor> {
-    parser.encode(texts.into_iter().flat_map(|tokens| parser.stretches(tokens, tokens.len())))
 }
 
 fn against_answers(

@@ -12,14 +12,14 @@ use rand_chacha::ChaCha8Rng;
 use serde::Serialize;
 
 use super::parameters::Parameters;
-use super::{Course, Run, Terms, frozen};
+use super::{Run, Terms, Trainable, frozen};
 use crate::corpus::{Document, Recipe, Split};
 use crate::eval::parser::Scores;
 use crate::models::dmrst::{Architecture, Calibration, Config, Parser, Sense, Stored};
 use crate::models::{Description, write_atomically};
 use crate::ops::Backend;
 use choices::Chooser;
-use examples::{Examples, Lesson, Treebanks};
+use examples::{Batch, Examples, Treebanks};
 use loss::Losses;
 
 pub struct Start<'a> {
@@ -31,7 +31,7 @@ pub struct Start<'a> {
     pub teacher: Option<&'a str>,
 }
 
-struct ParserCourse<'a> {
+struct ParserTraining<'a> {
     recipe: &'a Recipe,
     parser: Parser,
     teacher: Option<Parser>,
@@ -86,7 +86,7 @@ pub fn train(
     if let Some(teacher) = teacher.as_mut().filter(|teacher| !teacher.config.senses.is_empty()) {
         teacher.config.senses.clone_from(&parser.config.senses);
     }
-    let vocabulary = |parser: &Parser| parser.tokenizer().get_vocab(true);
+    let vocabulary = |parser: &Parser| parser.vocabulary().get_vocab(true);
     ensure!(
         teacher.as_ref().is_none_or(|teacher| vocabulary(teacher) == vocabulary(&parser)),
         "the teacher's encoder has another vocabulary"
@@ -97,14 +97,14 @@ pub fn train(
         parser.config.incremental = examples.has_pairs() && recipe.pairs.incremental > 0.0;
         parser.config.label_f1.clear();
     }
-    let course = ParserCourse { recipe, parser, teacher, examples, dev };
+    let model = ParserTraining { recipe, parser, teacher, examples, dev };
     if start.only_average {
-        return write_atomically(run.output, &course.publish(parameters.averaged()?, true)?);
+        return write_atomically(run.output, &model.evaluate(parameters.averaged()?, true)?);
     }
-    let tokens: usize = course.examples.documents.iter().map(|one| one.tokens.len()).sum();
-    let Config { architecture, labels, senses, .. } = &course.parser.config;
+    let tokens: usize = model.examples.documents.iter().map(|one| one.tokens.len()).sum();
+    let Config { architecture, labels, senses, .. } = &model.parser.config;
     let recipe = Setup { recipe, built: (architecture, senses), teacher: start.teacher };
-    run.follow(&course, settings, &parameters, |steps| {
+    run.fit(&model, settings, &parameters, |steps| {
         serde_json::to_string(&(recipe, labels, steps, tokens))
     })
 }
@@ -164,9 +164,9 @@ fn describe(
     Ok(config)
 }
 
-impl Course for ParserCourse<'_> {
+impl Trainable for ParserTraining<'_> {
     /// And whether pairs follow it.
-    type Step = (Lesson, bool);
+    type Step = (Batch, bool);
     const UNIT: &'static str = "tokens";
 
     fn epoch(&self, epoch: usize) -> Vec<Self::Step> {
@@ -175,20 +175,20 @@ impl Course for ParserCourse<'_> {
         self.examples.epoch(epoch).into_iter().zip(with_pairs).collect()
     }
 
-    fn teach(
+    fn train_step(
         &self,
-        (lesson, with_pairs): &Self::Step,
+        (batch, with_pairs): &Self::Step,
         random: ChaCha8Rng,
         descend: &mut dyn FnMut(Terms) -> Result<()>,
     ) -> Result<usize> {
         let Self { recipe, parser, teacher, examples, .. } = self;
         let mut losses = Losses { chooser: Chooser { parser, recipe, examples }, random };
-        let (terms, mut tokens) = match lesson {
-            Lesson::Documents(places) => {
+        let (terms, mut tokens) = match batch {
+            Batch::Documents(places) => {
                 let documents: Vec<_> = places.iter().map(|&at| &examples.documents[at]).collect();
                 (losses.documents(&documents)?, documents.iter().map(|own| own.tokens.len()).sum())
             }
-            Lesson::Passages(places) => {
+            Batch::Passages(places) => {
                 let passages: Vec<_> = places.iter().map(|&at| &examples.passages[at]).collect();
                 losses.passages(teacher.as_ref().context("text needs a teacher")?, &passages)?
             }
@@ -203,7 +203,7 @@ impl Course for ParserCourse<'_> {
     }
 
     /// Calibrates on the first dev set. The last time, it also measures each label on every one.
-    fn publish(&self, averaged: Vec<(String, Tensor)>, last: bool) -> Result<Vec<u8>> {
+    fn evaluate(&self, averaged: Vec<(String, Tensor)>, last: bool) -> Result<Vec<u8>> {
         let backend = self.parser.backend();
         let mut config = self.parser.config.clone();
         let Some((name, documents)) = self.dev.first() else {

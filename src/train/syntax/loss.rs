@@ -6,8 +6,9 @@ use candle_nn::loss::cross_entropy;
 use rand::Rng;
 
 use super::Recipe;
-use crate::models::dmrst::{pick, tile, without_pause};
 use crate::models::syntax::Syntax;
+use crate::ops::pick;
+use crate::ops::tile;
 use crate::punct::Sentence;
 use crate::train::Terms;
 use crate::train::noise::{dropout, hide_some};
@@ -19,10 +20,16 @@ pub fn terms(
     passages: &[&[Sentence]],
     random: &mut impl Rng,
 ) -> Result<Terms> {
-    let (settings, config, heads) = (&recipe.training, &syntax.config, &syntax.heads);
-    let (mut reader, mut inputs, mut sentences) = (syntax.reader(), Vec::new(), Vec::new());
+    let settings = &recipe.training;
+    let config = &syntax.config;
+    let heads = &syntax.heads;
+    let mut tokenizer = syntax.tokenizer();
+    let mut inputs = Vec::new();
+    let mut sentences = Vec::new();
     // The words that follow another of their passage, and whether each starts a sentence.
-    let (mut inner, mut starts, mut rows_so_far) = (Vec::new(), Vec::new(), 0);
+    let mut inner = Vec::new();
+    let mut starts = Vec::new();
+    let mut rows_so_far = 0;
     for passage in passages {
         let [lowers, merges] = [recipe.passages.lower_case, recipe.passages.as_written]
             .map(|share| random.random_bool(share));
@@ -30,9 +37,9 @@ pub fn terms(
             passage.iter().map(|one| if merges { one.as_written() } else { one.clone() }).collect();
         let forms = own.iter().flat_map(|one| &one.words).map(|word| &word.token.form);
         let forms = forms.map(|form| if lowers { form.to_lowercase() } else { form.clone() });
-        let mut input = syntax.passage(&mut reader, forms)?;
-        let mask = syntax.tokenizer().token_to_id("<mask>");
-        hide_some(&mut input.tokens, mask, settings.token_dropout, random);
+        let mut input = syntax.passage(&mut tokenizer, forms)?;
+
+        hide_some(&mut input.tokens, syntax.mask_token(), settings.token_dropout, random);
         if own.len() > 1 {
             inner.extend(rows_so_far + 1..rows_so_far + input.words.len());
             let firsts = own.iter().flat_map(|one| (0..one.words.len()).map(|word| word == 0));
@@ -42,12 +49,13 @@ pub fn terms(
         inputs.push(input);
         sentences.extend(own);
     }
-    let states = without_pause(syntax.states(&inputs, &async || Ok(())))?;
+    let states = syntax.states(&inputs)?;
     let features = heads.features(&dropout(&states, settings.dropout, random)?)?;
 
     let rows = tile(sentences.iter().map(|sentence| sentence.words.len()));
     let words = || sentences.iter().flat_map(|sentence| &sentence.words);
-    let (mut governors, mut mask) = (Vec::new(), Vec::new());
+    let mut governors = Vec::new();
+    let mut mask = Vec::new();
     for (sentence, own) in sentences.iter().zip(&rows) {
         for (word, row) in sentence.words.iter().zip(own.clone()) {
             governors.push(word.head.map_or(row, |head| own.start + head));

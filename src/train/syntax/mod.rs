@@ -15,7 +15,7 @@ use rand_chacha::ChaCha8Rng;
 pub use recipe::Recipe;
 
 use super::parameters::Parameters;
-use super::{Course, Run, Terms, generator};
+use super::{Run, Terms, Trainable, generator};
 use crate::corpus::{Split, treebank};
 use crate::eval::syntax::{Attachment, parse_all};
 use crate::models::Description;
@@ -28,7 +28,7 @@ const LONGEST_RUN: usize = 200;
 /// The dev sentences of each treebank that are scored after an epoch.
 const DEV_SENTENCES: usize = 150;
 
-struct SyntaxCourse<'a> {
+struct SyntaxTraining<'a> {
     recipe: &'a Recipe,
     syntax: Syntax,
     train: &'a [Vec<Sentence>],
@@ -40,7 +40,8 @@ pub fn train(run: &Run, recipe: &Recipe, data: &Path, backend: &Backend) -> Resu
     let read = |split| -> Result<Vec<Vec<Sentence>>> {
         recipe.treebanks.iter().map(|one| treebank(&data.join(&one.folder), split)).collect()
     };
-    let (train, mut dev) = (read(Split::Train)?, read(Split::Dev)?);
+    let train = read(Split::Train)?;
+    let mut dev = read(Split::Dev)?;
     for sentences in &mut dev {
         let step = sentences.len().div_ceil(DEV_SENTENCES);
         *sentences = sentences.iter().step_by(step).cloned().collect();
@@ -65,8 +66,8 @@ pub fn train(run: &Run, recipe: &Recipe, data: &Path, backend: &Backend) -> Resu
     let parameters = Parameters::new(&recipe.training, Vec::new());
     let identity = serde_json::to_string(&(recipe, &config, words().count()))?;
     let syntax = Syntax::new(backend, config, parameters.weights(backend.device()), None)?;
-    let course = SyntaxCourse { recipe, syntax, train: &train, dev };
-    run.follow(&course, &recipe.training, &parameters, |_| Ok(identity))
+    let model = SyntaxTraining { recipe, syntax, train: &train, dev };
+    run.fit(&model, &recipe.training, &parameters, |_| Ok(identity))
 }
 
 fn frequent<T: Ord>(items: impl Iterator<Item = T>, least: usize) -> Result<Vec<T>> {
@@ -84,7 +85,7 @@ fn words_in(sentences: &[Sentence]) -> usize {
     sentences.iter().map(|sentence| sentence.words.len()).sum()
 }
 
-impl<'a> Course for SyntaxCourse<'a> {
+impl<'a> Trainable for SyntaxTraining<'a> {
     /// Passages, each of sentences that are read together.
     type Step = Vec<&'a [Sentence]>;
 
@@ -122,7 +123,7 @@ impl<'a> Course for SyntaxCourse<'a> {
         steps
     }
 
-    fn teach(
+    fn train_step(
         &self,
         step: &Self::Step,
         mut random: ChaCha8Rng,
@@ -134,9 +135,10 @@ impl<'a> Course for SyntaxCourse<'a> {
 
     const UNIT: &'static str = "words";
 
-    fn publish(&self, weights: Vec<(String, Tensor)>, _: bool) -> Result<Vec<u8>> {
-        let (backend, mut config) = (self.syntax.backend(), self.syntax.config.clone());
-        let tokenizer = Some(self.syntax.tokenizer().clone());
+    fn evaluate(&self, weights: Vec<(String, Tensor)>, _: bool) -> Result<Vec<u8>> {
+        let backend = self.syntax.backend();
+        let mut config = self.syntax.config.clone();
+        let tokenizer = Some(self.syntax.vocabulary().clone());
         let syntax =
             Syntax::new(backend, config.clone(), super::frozen(&weights, backend), tokenizer)?;
         for (settings, gold) in self.recipe.treebanks.iter().zip(&self.dev) {
