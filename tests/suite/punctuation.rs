@@ -35,6 +35,7 @@ fn text_of(server: &Server, route: &str, body: Value) -> String {
 fn the_talks_examples_are_analysed_and_rephrased() {
     let server = Server::start(&["--model=none"]);
     let underlying = |body| ask(&server, "analyze", body).json()["underlying"].clone();
+    // A known gap: the talk also sets off "who wields …" by commas, both of which are absorbed.
     let pendragon = "Hail the king [, Arthur Pendragon ,] who wields [“ Excalibur ”] .";
     assert_eq!(underlying(json!({"conllu": conllu(PENDRAGON)})), pendragon);
     assert_eq!(
@@ -73,6 +74,7 @@ fn rephrasing_carries_marks_and_capitals_and_touches_nothing_else() {
         (
             "Dr. Lee came.  When it rained, we stayed at home.\r\n\r\nIt's \"fine\"!\n",
             json!({"move": [{"phrase": "when it rained", "after": "home"}]}),
+            // A known gap: the clause takes its comma along, where a writer would drop it.
             "Dr. Lee came.  We stayed at home, when it rained.\r\n\r\nIt's \"fine\"!\n",
         ),
         (
@@ -110,10 +112,9 @@ fn restoring_finds_sentences_and_keeps_every_word() {
         restore(json!({"language": "zh", "words": ["他", "住", "在", "北京"]})),
         "他住在北京。"
     );
-    assert!(
-        restore(json!({"language": "ar", "words": ["وصل", "الوزير", "إلى", "القاهرة"]}))
-            .starts_with("وصل الوزير")
-    );
+    // Arabic news, which the model learned from, often ends a short sentence with no mark.
+    let arabic = ["وصل", "الوزير", "إلى", "القاهرة"];
+    assert_eq!(restore(json!({"language": "ar", "words": arabic})), arabic.join(" "));
 
     let odd = [
         "don't",

@@ -204,7 +204,7 @@ fn text_that_spells_a_special_token_is_read_as_text() {
 #[test]
 fn an_edu_of_many_windows_is_averaged_as_if_read_at_once() {
     let parser = ENGINE.models().parser().unwrap();
-    let edus = vec![prose(260, 4), "So we left.".to_owned()];
+    let edus = [prose(260, 4), "So we left.".to_owned()];
     let tokens = parser.tokenizer().tokenise(&edus.join(" "), &[]).unwrap();
     let pair = Pair { split: tokens.at([edus[0].len()])[0], tokens, incremental: false };
     assert!(pair.split > 10 * parser.config.architecture.windows.stride);
