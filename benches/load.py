@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import re
 import statistics
 import time
 from collections import Counter
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from prompts import PROMPTS, RELATIONS, read_prompts
-from service import Service
+from service import BINARY, Service
 
 Body = dict[str, Any]
 
@@ -111,15 +112,32 @@ def parse(service: Service, prompts: list[str]) -> None:
     print(f"took {statistics.median(ratios):.1f} times their idle time, at most {max(ratios):.1f}")
 
 
+def burst(service: Service, prompts: list[str]) -> None:
+    def passes() -> int:
+        found = re.search(r'batch_tokens_count{model="parser"} (\d+)', service.call("/metrics"))
+        return int(found[1]) if found else 0
+
+    counts, times = [], []
+    for turn in range(15):
+        texts = [prose(prompts, 1, 64 * turn + place) for place in range(64)]
+        before, started = passes(), time.perf_counter()
+        connections = [service.send("/parse", {"text": text}) for text in texts]
+        assert all(own.getresponse().status == 200 for own in connections)
+        times.append(time.perf_counter() - started)
+        counts.append(passes() - before)
+    print(f"64 parses at once: {statistics.median(times):.3f} s, at most {max(counts)} passes")
+
+
 def main() -> None:
     measures: dict[str, Callable[[Service, list[str]], None]] = {
-        measure.__name__: measure for measure in (overload, churn, parse)
+        measure.__name__: measure for measure in (overload, churn, parse, burst)
     }
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("measure", choices=measures)
     parser.add_argument("--prompts", type=Path, default=PROMPTS)
+    parser.add_argument("--binary", type=Path, default=BINARY)
     options, flags = parser.parse_known_args()
-    with Service(*flags) as service:
+    with Service(*flags, binary=options.binary) as service:
         service.call("/complete", {"prompt": "To warm up,"})
         measures[options.measure](service, read_prompts(options.prompts))
 

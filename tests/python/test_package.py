@@ -17,7 +17,7 @@ import rhetor
 from service import ROOT
 
 TEXT = "The café 😀 stayed shut, because it snowed. However, we went out."
-EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
+EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,9 @@ def test_the_manuals_example_runs_from_the_wheel_in_an_empty_environment(tmp_pat
     subprocess.run([sys.executable, "-m", "venv", tmp_path], check=True)
     subprocess.run([tmp_path / "bin/pip", "install", "--quiet", "--no-index", wheel], check=True)
     command = [tmp_path / "bin/python", "-c", EXAMPLES[0]]
-    node, completion, restored = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
+    node, completion, restored = subprocess.check_output(
+        command, cwd=tmp_path, text=True
+    ).splitlines()
     assert node == "Cause_NS causal-cause ['because']"
     assert completion.startswith(" ") and completion.endswith(".")
     assert restored == "If it rains, we will stay at home."
@@ -39,7 +41,9 @@ def test_the_manuals_example_runs_from_the_wheel_in_an_empty_environment(tmp_pat
 def test_a_tree_is_the_commands_and_can_be_walked_drawn_and_pickled(writer):
     tree = writer.parse(TEXT)
     assert tree.to_dict() == json.loads(conftest.rhetor("parse", text=TEXT))
-    assert tree.write("rs3", "sense") == conftest.rhetor("parse", "-f=rs3", "--labels=sense", text=TEXT)
+    assert tree.write("rs3", "sense") == conftest.rhetor(
+        "parse", "-f=rs3", "--labels=sense", text=TEXT
+    )
     assert all(TEXT[unit.start : unit.end] == unit.text for unit in tree.walk())
     assert tree.root.text == TEXT and len(tree.nodes) + 1 == len(tree.edus) == 3
     cause = tree.root.left
@@ -51,8 +55,14 @@ def test_a_tree_is_the_commands_and_can_be_walked_drawn_and_pickled(writer):
 
 
 def test_every_kind_of_input_is_read(writer):
-    assert [edu.text for edu in writer.parse_edus(["It snowed", "hard"]).edus] == ["It snowed", "hard"]
-    assert writer.parse("# Notes\n\n`a, because b`", markup="markdown").root.right.text == "`a, because b`"
+    assert [edu.text for edu in writer.parse_edus(["It snowed", "hard"]).edus] == [
+        "It snowed",
+        "hard",
+    ]
+    assert (
+        writer.parse("# Notes\n\n`a, because b`", markup="markdown").root.right.text
+        == "`a, because b`"
+    )
     row = "1\tHello" + "\t_" * 8 + "\n\n"
     assert [tree.text for tree in writer.parse_conllu(f"# newdoc\n{row}" * 2)] == ["Hello"] * 2
     assert "Cause_NS" in [relation.name for relation in writer.relations()]
@@ -80,7 +90,9 @@ def test_it_completes_composes_and_punctuates(writer):
     assert passage.text == f"{prompts[0]} {passage.edus[1].text}" and passage.nodes[0].satisfied
 
     punctuator = rhetor.Punctuator()
-    assert [own.text for own in punctuator.punctuate(["el tren llegó tarde"], "es")] == ["El tren llegó tarde."]
+    assert [own.text for own in punctuator.punctuate(["el tren llegó tarde"], "es")] == [
+        "El tren llegó tarde."
+    ]
     assert punctuator.punctuate_words(["他", "住", "在", "北京"], "zh").text == "他住在北京。"
     text = "My brother, a doctor, lives here."
     assert "[, a doctor ,]" in punctuator.analyze(text).underlying
@@ -134,5 +146,7 @@ def test_the_stubs_type_the_manuals_example(tmp_path):
     wrong = "rhetor.Parser().parse(['a'])[0].nodes[0].relation + 1\n"
     (tmp_path / "use.py").write_text(EXAMPLES[0] + wrong)
     command = [sys.executable, "-m", "mypy", "--strict", "use.py"]
-    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False).stdout
+    report = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True, check=False
+    ).stdout
     assert '("str" and "int")' in report and "Found 1 error" in report

@@ -39,6 +39,38 @@ fn a_full_queue_refuses_and_a_caller_who_leaves_frees_its_place() {
 }
 
 #[test]
+fn small_requests_that_come_together_share_passes_and_answer_as_they_do_alone() {
+    let server = Server::start(&["--model=none"]);
+    let passes = |model: &str| -> usize {
+        let metrics = server.get("/metrics").body;
+        let name = format!("rhetor_batch_tokens_count{{model=\"{model}\"}} ");
+        metrics.lines().find_map(|line| line.strip_prefix(&name)?.parse().ok()).unwrap()
+    };
+    for (model, path, fields) in [("parser", "/parse", json!({})), ("syntax", "/punctuation/restore", json!({"language": "en"}))] {
+        let body = |seed| {
+            let mut fields = fields.clone();
+            fields["text"] = prose(1, seed).into();
+            fields
+        };
+        let bodies: Vec<Value> = (0..64).map(body).collect();
+        let open = |body: &Value| server.open(&format!("POST {path}"), "application/json", body.to_string().as_bytes());
+        let streams: Vec<_> = bodies.iter().map(open).collect();
+        let answers: Vec<_> = streams.into_iter().map(|stream| Reply::read(stream).json()).collect();
+        assert!(passes(model) <= 24, "{} passes for {path}", passes(model));
+        assert!(bodies.iter().map(|body| server.post(path, body).json()).eq(answers));
+    }
+}
+
+#[test]
+fn a_dependency_parser_that_cannot_load_stops_the_start() {
+    let mut serve = rhetor(&["serve", "--port=0", "--model=none", "--syntax=missing.safetensors"]);
+    fails(&mut serve, &["missing.safetensors"]);
+    let server = Server::start(&["--model=none", "--syntax=none"]);
+    let refusal = server.post("/punctuation/restore", &json!({"language": "en", "text": "hello"}));
+    assert!(refusal.status == 422 && refusal.body.contains("--syntax"));
+}
+
+#[test]
 fn short_work_overtakes_a_long_parse() {
     let server = Server::start(&["--model", &TINY_MODEL]);
     let _long = start_parse(&server, 15_000);

@@ -11,6 +11,16 @@ from rhetor.tree import Edu, Node, Signal, Tree
 os.environ.setdefault("CANDLE_NUM_THREADS", "1")
 
 __all__ = [
-    "BusyError", "Edu", "InvalidError", "LoadError", "Node", "Parser", "Punctuator",
-    "RhetorError", "Signal", "Tree", "Writer", "__version__",
+    "BusyError",
+    "Edu",
+    "InvalidError",
+    "LoadError",
+    "Node",
+    "Parser",
+    "Punctuator",
+    "RhetorError",
+    "Signal",
+    "Tree",
+    "Writer",
+    "__version__",
 ]

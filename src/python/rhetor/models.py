@@ -46,13 +46,22 @@ class _Models:
                 self._engines[os.getpid()] = _rhetor.Engine(self._settings)
             return self._engines[os.getpid()]
 
-    def _ask(self, task: str, field: str, given: str | Iterable[Any], fields: Mapping[str, object], keep_errors: bool = False) -> Any:
+    def _ask(
+        self,
+        task: str,
+        field: str,
+        given: str | Iterable[Any],
+        fields: Mapping[str, object],
+        keep_errors: bool = False,
+    ) -> Any:
         """The answer with `given` as `field`, or a list of answers for a list of values."""
         values = [given] if isinstance(given, str) else given
         answers = getattr(self._engine(), task)([json.dumps({field: v, **fields}) for v in values])
         for at, answer in enumerate(answers):
             if not isinstance(answer, RhetorError):
-                answers[at] = _read(answer) if isinstance(answer, str) else self._trees(field, answer)
+                answers[at] = (
+                    _read(answer) if isinstance(answer, str) else self._trees(field, answer)
+                )
             elif not keep_errors:
                 if len(answers) > 1:
                     answer.add_note(f"in item {at}")
@@ -67,7 +76,9 @@ class _Models:
 class Parser(_Models):
     """A discourse parser: `bundled` (the default; non-commercial), `open`, or a file."""
 
-    def __init__(self, parser: types.Place | None = None, **settings: Unpack[types.Settings]) -> None:
+    def __init__(
+        self, parser: types.Place | None = None, **settings: Unpack[types.Settings]
+    ) -> None:
         chosen = {} if parser is None else {"parser": parser}
         super().__init__({"model": None, "syntax": None, **chosen, **settings})
 
@@ -76,8 +87,12 @@ class Parser(_Models):
     @overload
     def parse(self, text: Iterable[str], *, markup: Markup = ...) -> list[Tree]: ...
     @overload
-    def parse(self, text: Iterable[str], *, markup: Markup = ..., keep_errors: bool) -> list[Tree | RhetorError]: ...
-    def parse(self, text: str | Iterable[str], *, markup: Markup = "none", keep_errors: bool = False) -> Any:
+    def parse(
+        self, text: Iterable[str], *, markup: Markup = ..., keep_errors: bool
+    ) -> list[Tree | RhetorError]: ...
+    def parse(
+        self, text: str | Iterable[str], *, markup: Markup = "none", keep_errors: bool = False
+    ) -> Any:
         """A text's tree, or one for each text. With `keep_errors`, a bad text gives its error."""
         return self._ask("parse", "text", text, {"markup": markup}, keep_errors)
 
@@ -97,35 +112,67 @@ class Parser(_Models):
 class Writer(Parser):
     """A language model, by folder or hub name, and the parser that steers it."""
 
-    def __init__(self, model: types.Place | None = None, parser: types.Place | None = None, **settings: Unpack[types.Settings]) -> None:
-        chosen = {name: own for name, own in [("model", model), ("parser", parser)] if own is not None}
+    def __init__(
+        self,
+        model: types.Place | None = None,
+        parser: types.Place | None = None,
+        **settings: Unpack[types.Settings],
+    ) -> None:
+        chosen = {
+            name: own for name, own in [("model", model), ("parser", parser)] if own is not None
+        }
         _Models.__init__(self, {"syntax": None, **chosen, **settings})
 
     @overload
-    def complete(self, prompt: str, relation: str | Sequence[str] | None = ..., **options: Unpack[types.CompleteOptions]) -> types.Completion: ...  # type: ignore[overload-overlap]
+    def complete(
+        self,
+        prompt: str,
+        relation: str | Sequence[str] | None = ...,
+        **options: Unpack[types.CompleteOptions],
+    ) -> types.Completion: ...  # type: ignore[overload-overlap]
     @overload
-    def complete(self, prompt: Iterable[str], relation: str | Sequence[str] | None = ..., **options: Unpack[types.CompleteOptions]) -> list[types.Completion]: ...
-    def complete(self, prompt: str | Iterable[str], relation: str | Sequence[str] | None = None, **options: Unpack[types.CompleteOptions]) -> Any:
+    def complete(
+        self,
+        prompt: Iterable[str],
+        relation: str | Sequence[str] | None = ...,
+        **options: Unpack[types.CompleteOptions],
+    ) -> list[types.Completion]: ...
+    def complete(
+        self,
+        prompt: str | Iterable[str],
+        relation: str | Sequence[str] | None = None,
+        **options: Unpack[types.CompleteOptions],
+    ) -> Any:
         """Continues a text, or each of several, so that it holds a relation."""
         return self._ask("complete", "prompt", prompt, {"relation": relation, **options})
 
-    def compose(self, plan: types.Plan, language: str | None = None, **options: Unpack[types.ComposeOptions]) -> types.Passage:
+    def compose(
+        self, plan: types.Plan, language: str | None = None, **options: Unpack[types.ComposeOptions]
+    ) -> types.Passage:
         """Writes a passage from a tree whose leaves are given or open."""
-        passage: types.Passage = self._ask("compose", "plan", [plan], {"language": language, **options})[0]
+        passage: types.Passage = self._ask(
+            "compose", "plan", [plan], {"language": language, **options}
+        )[0]
         return passage
 
 
 class Punctuator(_Models):
     """The punctuation models. `syntax` is the dependency parser: `bundled`, a file or none."""
 
-    def __init__(self, syntax: types.Place | None = "bundled", **settings: Unpack[types.Settings]) -> None:
+    def __init__(
+        self, syntax: types.Place | None = "bundled", **settings: Unpack[types.Settings]
+    ) -> None:
         super().__init__({"model": None, "parser": None, "syntax": syntax, **settings})
 
     @overload
     def punctuate(self, text: str, language: str = ..., *, form: Form = ...) -> types.Restored: ...  # type: ignore[overload-overlap]
     @overload
-    def punctuate(self, text: Iterable[str], language: str = ..., *, form: Form = ...) -> list[types.Restored]: ...
-    def punctuate(self, text: str | Iterable[str], language: str = "en", *, form: Form = "text") -> Any:
+    def punctuate(
+        self, text: Iterable[str], language: str = ..., *, form: Form = ...
+    ) -> list[types.Restored]: ...
+    def punctuate(
+        self, text: str | Iterable[str], language: str = "en", *, form: Form = "text"
+    ) -> Any:
         """Gives marks to a text, or to each of several."""
         return self._ask("punctuate", form, text, {"language": language})
 
@@ -139,7 +186,15 @@ class Punctuator(_Models):
         answer: types.Analysed = self._ask("analyze", form, text, {"language": language})
         return answer
 
-    def rephrase(self, text: str, language: str = "en", *, move: Sequence[types.Move] = (), delete: Sequence[str | int] = (), form: Form = "text") -> types.Rephrased:
+    def rephrase(
+        self,
+        text: str,
+        language: str = "en",
+        *,
+        move: Sequence[types.Move] = (),
+        delete: Sequence[str | int] = (),
+        form: Form = "text",
+    ) -> types.Rephrased:
         """Moves or deletes phrases with their marks, and mends the punctuation."""
         fields = {"language": language, "move": move, "delete": delete}
         answer: types.Rephrased = self._ask("rephrase", form, text, fields)

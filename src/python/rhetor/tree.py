@@ -87,8 +87,15 @@ class Tree:
             right = spans.pop(tuple(node["right"]))
             signals = tuple(Signal(self.text[s["start"] : s["end"]], **s) for s in node["signals"])
             spans[node["left"][0], node["right"][1]] = Node(
-                node["relation"], node["sense"], node["probability"], signals,
-                left.start, right.end, left, right, self.text,
+                node["relation"],
+                node["sense"],
+                node["probability"],
+                signals,
+                left.start,
+                right.end,
+                left,
+                right,
+                self.text,
             )
         (root,) = spans.values()
         return root
@@ -101,7 +108,9 @@ class Tree:
             if isinstance(unit, Node):
                 stack += [unit.right, unit.left]
 
-    def write(self, format: Format = "json", labels: Literal["class", "sense"] | None = None) -> str:
+    def write(
+        self, format: Format = "json", labels: Literal["class", "sense"] | None = None
+    ) -> str:
         return self._native.write(json.dumps({"format": format, "labels": labels}))
 
     def to_dict(self) -> dict[str, Any]:
