@@ -72,10 +72,13 @@ impl StepLoop {
             let models = models.clone();
             model_threads.spawn(move || {
                 pass.run(&models, &mut caches);
-                finish.send(caches).ok();
+                // After a fatal error a GPU fails every call, so the loop ends and liveness fails.
+                finish.send(models.backend.device().synchronize().map(|()| caches)).ok();
             });
             // Meanwhile requests arrive, tokenise and leave.
-            caches = requests.run_until(finished)?;
+            caches = requests
+                .run_until(finished)?
+                .inspect_err(|error| tracing::error!("the device is lost: {error}"))?;
             policy.record(kind, cost, started.elapsed());
         }
         Ok(())

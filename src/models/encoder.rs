@@ -1,7 +1,7 @@
 //! XLM-R and RoBERTa, on packed batches without padding.
 
 use anyhow::{Result, ensure};
-use candle_core::{Device, Tensor};
+use candle_core::{DType, Device, Tensor};
 use candle_nn::{Init, VarBuilder};
 use rayon::prelude::*;
 use serde::Deserialize;
@@ -249,8 +249,9 @@ impl Encoder {
         extra: Option<&Tensor>,
         finish: impl Fn(&Tensor) -> Result<Tensor>,
     ) -> Result<&'a Tensor> {
-        let widths = self.layers.iter().map(|_| self.heads.cache_width()).chain([self.width()]);
-        cache.prepare(widths, self.backend.device())?;
+        let row = (self.heads.cache_width(), self.backend.cache_type());
+        let rows = self.layers.iter().map(|_| row).chain([(self.width(), DType::F32)]);
+        cache.prepare(rows, self.backend.device())?;
         let mut batch = EncoderBatch::default();
         for (prefix, ids, open) in sequences {
             let rows = batch.ids.len()..batch.ids.len() + ids.len();

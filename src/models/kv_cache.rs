@@ -64,14 +64,14 @@ pub struct KvCache {
 }
 
 impl KvCache {
-    /// On first use, makes a tensor with rows of each of `widths`.
+    /// On first use, makes a tensor with rows of each width and type.
     pub(super) fn prepare(
         &mut self,
-        widths: impl Iterator<Item = usize>,
+        rows: impl Iterator<Item = (usize, DType)>,
         device: &Device,
     ) -> Result<()> {
-        for width in widths.skip(self.layers.len()) {
-            self.layers.push(Tensor::zeros((FIRST_ROWS, width), DType::F32, device)?);
+        for (width, dtype) in rows.skip(self.layers.len()) {
+            self.layers.push(Tensor::zeros((FIRST_ROWS, width), dtype, device)?);
         }
         Ok(())
     }

@@ -4,10 +4,10 @@ use candle_core::{Result, Tensor};
 use fearless_simd::{dispatch, f32x16, prelude::*};
 use fearless_simd_macros::simd;
 
-use super::Backend;
 use super::bridge::{differentiable, tensor, with_rows};
 use super::lanes::{exp, map, peak, sigmoid, sum};
 use super::matrix::map_rows;
+use super::{Backend, cuda};
 
 impl Backend {
     /// The exact (erf) GELU.
@@ -34,6 +34,9 @@ impl Backend {
 
     /// Each row of `logits` as log-probabilities.
     pub fn log_softmax(&self, logits: &Tensor) -> Result<Tensor> {
+        if self.fuses_on_gpu(&[logits]) {
+            return cuda::log_softmax(logits);
+        }
         let Some(level) = self.level.filter(|_| !logits.track_op()) else {
             return candle_nn::ops::log_softmax(logits, 1);
         };
@@ -46,6 +49,9 @@ impl Backend {
     pub fn gated_silu(&self, x: &Tensor) -> Result<Tensor> {
         let rows = x.dim(0)?;
         let width = x.dim(1)? / 2;
+        if self.fuses_on_gpu(&[x]) {
+            return cuda::map("gated_silu", (rows, width), self.weight_type(), &[x], &[]);
+        }
         let gate = x.narrow(1, 0, width)?;
         let up = x.narrow(1, width, width)?;
         let Some(level) = self.level.filter(|_| !x.track_op()) else { return gate.silu()? * up };

@@ -1,12 +1,12 @@
 //! Where, and in what number format, the operations run.
 
 use anyhow::{Result, bail};
-use candle_core::Device;
+use candle_core::{DType, Device};
 use fearless_simd::Level;
 use serde::{Deserialize, Serialize};
 use strum::{EnumMessage, VariantArray};
 
-use super::gpu;
+use super::cuda;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumMessage, VariantArray)]
 #[serde(rename_all = "lowercase")]
@@ -18,7 +18,7 @@ pub enum DeviceChoice {
     Cuda,
 }
 
-/// The format of the weights in large matrix products. All else is `f32`.
+/// The format of large matrix products, and on a GPU of the caches too. All else is `f32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumMessage, VariantArray)]
 #[serde(rename_all = "lowercase")]
 pub enum Precision {
@@ -37,7 +37,9 @@ pub enum Kernels {
     Avx2,
     /// NEON on Arm, SSE2 on x86
     Portable,
-    /// Plain candle, as on a GPU
+    /// The default on a GPU
+    Cuda,
+    /// Plain candle, on either device
     Candle,
 }
 
@@ -66,7 +68,7 @@ pub struct Backend {
     device: Device,
     precision: Precision,
     kernels: Kernels,
-    /// `None` selects plain candle.
+    /// That of the CPU's fused kernels, if they are the ones chosen.
     pub(super) level: Option<Level>,
 }
 
@@ -78,10 +80,10 @@ impl Backend {
         kernels: Option<Kernels>,
     ) -> Result<Self> {
         let needs_cpu = precision == Some(Precision::Int8)
-            || kernels.is_some_and(|kernels| kernels != Kernels::Candle);
+            || kernels.is_some_and(|kernels| !matches!(kernels, Kernels::Cuda | Kernels::Candle));
         let device = match device {
-            DeviceChoice::Cuda => gpu::open()?,
-            DeviceChoice::Auto if cfg!(feature = "cuda") && !needs_cpu => gpu::open()
+            DeviceChoice::Cuda => cuda::open()?,
+            DeviceChoice::Auto if cfg!(feature = "cuda") && !needs_cpu => cuda::open()
                 .unwrap_or_else(|error| {
                     tracing::warn!("running on the CPU: {error:#}");
                     Device::Cpu
@@ -90,18 +92,18 @@ impl Backend {
         };
         let on_gpu = !device.is_cpu();
         if on_gpu && needs_cpu {
-            bail!("int8 and the fused kernels need --device cpu");
+            bail!("int8 and a CPU's kernels need --device cpu");
         }
         let kernels = kernels
             .or_else(|| Kernels::available().next().filter(|_| !on_gpu))
-            .unwrap_or(Kernels::Candle);
+            .unwrap_or(Kernels::Cuda);
         let level = kernels.level();
-        if level.is_none() && kernels != Kernels::Candle {
+        if !on_gpu && level.is_none() && kernels != Kernels::Candle {
             bail!("this CPU cannot run the {kernels:?} kernels; leave --kernels out");
         }
         let fastest = match level {
             Some(_) => Precision::Int8,
-            None if on_gpu && gpu::has_bf16(&device) => Precision::Bf16,
+            None if on_gpu && cuda::has_bf16(&device) => Precision::Bf16,
             None => Precision::F32,
         };
         let precision = precision.unwrap_or(fastest);
@@ -123,6 +125,16 @@ impl Backend {
 
     pub fn kernels(&self) -> Kernels {
         self.kernels
+    }
+
+    /// The type of frozen weights that candle holds.
+    pub fn weight_type(&self) -> DType {
+        if self.precision == Precision::Bf16 { DType::BF16 } else { DType::F32 }
+    }
+
+    /// The type of cached keys and values.
+    pub fn cache_type(&self) -> DType {
+        if self.kernels == Kernels::Cuda { self.weight_type() } else { DType::F32 }
     }
 
     /// Tokens in one pass: what the caches of this pool's threads hold, or enough to keep a GPU busy.

@@ -10,7 +10,7 @@ use super::bridge::{differentiable, tensor, with_rows};
 use super::float::{self, Panels, Start};
 use super::lanes::{LANES, load, sigmoid, store};
 use super::matrix::{Matrix, map_rows};
-use super::{Backend, Linear};
+use super::{Backend, Linear, cuda};
 
 /// For each time step, the rows that it visits. Longer sequences come first, so each step's
 /// sequences are a prefix of the step before's.
@@ -75,6 +75,15 @@ impl Backend {
     pub fn gru_step(&self, gates: &Tensor, recurrent: &Linear, state: &Tensor) -> Result<Tensor> {
         let (rows, width) = state.dims2()?;
         let carried = recurrent.forward(state)?;
+        if self.fuses_on_gpu(&[gates, &carried]) {
+            return cuda::map(
+                "gru_cell",
+                (rows, width),
+                state.dtype(),
+                &[gates, &carried, state],
+                &[],
+            );
+        }
         if let Some(level) = self.level.filter(|_| !gates.track_op() && !carried.track_op()) {
             let values = with_rows([gates, &carried, state], |[gates, carried, state]| {
                 map_rows(rows, width, |row, out| {

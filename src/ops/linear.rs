@@ -8,7 +8,7 @@ use fearless_simd::Level;
 use super::bridge::{differentiable, tensor, with_matrices, with_rows};
 use super::float::{self, Panels, Start};
 use super::matrix::Matrix;
-use super::{Backend, Precision, int8};
+use super::{Backend, Precision, cuda, int8};
 
 /// A change of `upᵀ · down` to a weight.
 #[derive(Clone)]
@@ -46,8 +46,8 @@ impl Backend {
         };
         let frozen = !weight.track_op();
         let Some(level) = self.level.filter(|_| frozen) else {
-            let narrow = frozen && self.precision() == Precision::Bf16;
-            let weight = if narrow { weight.to_dtype(DType::BF16)? } else { weight };
+            let weight =
+                if frozen { weight.to_dtype(self.weight_type())?.contiguous()? } else { weight };
             return Ok(Linear(Form::Dense { backend: self.clone(), weight, bias, adapter }));
         };
         let forward = Packed::new(level, self.precision(), &weight, bias.as_ref())?;
@@ -86,6 +86,11 @@ impl Linear {
                 tensor(with_rows([x], |[x]| packed.product(x))?, packed.outputs())
             }
             Form::Adapted { forward, backward, adapter } => adapted(x, forward, backward, adapter),
+            Form::Dense { backend, weight, bias, adapter: None }
+                if backend.fuses_on_gpu(&[x, weight]) =>
+            {
+                cuda::linear(&x.contiguous()?, weight, bias.as_ref())
+            }
             Form::Dense { backend, weight, bias, adapter } => {
                 let mut y = backend.product(x, weight)?;
                 if let Some(Adapter { down, up }) = adapter {

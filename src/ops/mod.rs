@@ -1,18 +1,20 @@
 //! The hot operations, as differentiable functions of candle tensors.
 //!
-//! Each has two forms. On a CPU it runs a fused kernel for the instruction set found at run time.
-//! Elsewhere, or under [`Kernels::Candle`], it is plain candle. In the fused forms a row's result
+//! Each has a fused kernel for the CPU's instruction set, found at run time, and a form in plain
+//! candle; those that a GPU spends its time in have a CUDA kernel too. On a CPU a fused row's result
 //! never depends on its batch: scales are per row and sums run in a fixed order.
 //!
-//! Activations are `f32` matrices with one row per token and no padding.
+//! Activations are `f32` matrices with one row per token and no padding. On a GPU, those that only
+//! a [`Linear`] reads have its weights' type.
 
 mod activation;
 mod adam;
 mod attention;
 mod backend;
 mod bridge;
+mod cuda;
 mod float;
-mod gpu;
+
 mod gru;
 mod indices;
 mod int8;

@@ -4,7 +4,7 @@ use candle_core::{Result, Tensor};
 
 use super::bridge::{tensor, with_rows};
 use super::matrix::map_rows;
-use super::{Backend, Heads};
+use super::{Backend, Heads, cuda};
 
 impl Backend {
     /// Turns the queries and keys of `qkv`. `cos` and `sin` are `rows × size / 2`. Inference only.
@@ -14,6 +14,15 @@ impl Backend {
         }
         let (rows, width) = qkv.dims2()?;
         let turned = (heads.query + heads.key_value) * heads.size;
+        if self.fuses_on_gpu(&[qkv]) {
+            return cuda::map(
+                "rotary",
+                (rows, width),
+                qkv.dtype(),
+                &[qkv, cos, sin],
+                &[turned as u32],
+            );
+        }
         if self.level.is_none() {
             let split =
                 qkv.narrow(1, 0, turned)?.reshape((1, rows, (), heads.size))?.contiguous()?;

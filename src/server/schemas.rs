@@ -34,7 +34,7 @@ enumerations! {
     Kernels,
     Labels: "What names a relation, in a format that has room for only one name.",
     Nuclearity,
-    Precision: "The format of the weights in large matrix products. All else is `f32`.",
+    Precision: "The format of large matrix products, and on a GPU of the caches too. All else is `f32`.",
 }
 
 /// Gives each struct on the left the schema of the one on the right, which must have its fields.

@@ -46,16 +46,22 @@ fn small_requests_that_come_together_share_passes_and_answer_as_they_do_alone() 
         let name = format!("rhetor_batch_tokens_count{{model=\"{model}\"}} ");
         metrics.lines().find_map(|line| line.strip_prefix(&name)?.parse().ok()).unwrap()
     };
-    for (model, path, fields) in [("parser", "/parse", json!({})), ("syntax", "/punctuation/restore", json!({"language": "en"}))] {
+    for (model, path, fields) in [
+        ("parser", "/parse", json!({})),
+        ("syntax", "/punctuation/restore", json!({"language": "en"})),
+    ] {
         let body = |seed| {
             let mut fields = fields.clone();
             fields["text"] = prose(1, seed).into();
             fields
         };
         let bodies: Vec<Value> = (0..64).map(body).collect();
-        let open = |body: &Value| server.open(&format!("POST {path}"), "application/json", body.to_string().as_bytes());
+        let open = |body: &Value| {
+            server.open(&format!("POST {path}"), "application/json", body.to_string().as_bytes())
+        };
         let streams: Vec<_> = bodies.iter().map(open).collect();
-        let answers: Vec<_> = streams.into_iter().map(|stream| Reply::read(stream).json()).collect();
+        let answers: Vec<_> =
+            streams.into_iter().map(|stream| Reply::read(stream).json()).collect();
         assert!(passes(model) <= 24, "{} passes for {path}", passes(model));
         assert!(bodies.iter().map(|body| server.post(path, body).json()).eq(answers));
     }

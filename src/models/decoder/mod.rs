@@ -71,7 +71,8 @@ impl Decoder {
     pub fn read(&self, cache: &mut KvCache, batch: &mut [(&mut Prefix, &[u32])]) -> Result<Tensor> {
         let backend = &self.backend;
         let heads = self.heads;
-        cache.prepare(self.layers.iter().map(|_| heads.cache_width()), backend.device())?;
+        let row = (heads.cache_width(), backend.cache_type());
+        cache.prepare(self.layers.iter().map(|_| row), backend.device())?;
         let mut ids = Vec::new();
         let mut places = Vec::new();
         let mut sequences = Vec::new();

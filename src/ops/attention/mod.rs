@@ -2,6 +2,7 @@
 
 mod direct;
 mod fused;
+mod gpu;
 mod padded;
 mod task;
 
@@ -10,8 +11,8 @@ use std::sync::Arc;
 
 use candle_core::{Result, Tensor, bail};
 
-use super::Backend;
 use super::bridge::{differentiable, tensor, with_rows};
+use super::{Backend, Kernels};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Heads {
@@ -70,7 +71,14 @@ pub struct AttentionPlan {
     sequences: Arc<[Sequence]>,
     /// For each query head, what a step further back takes from a score (ALiBi). Empty for none.
     slopes: Vec<f32>,
-    padded: Option<padded::Layout>,
+    layout: Layout,
+}
+
+enum Layout {
+    /// The CPU's fused kernels need only the sequences.
+    Sequences,
+    Gpu(gpu::Layout),
+    Padded(padded::Layout),
 }
 
 impl Backend {
@@ -101,24 +109,27 @@ impl Backend {
         if !written.is_sorted_by(|a, b| a < b) {
             bail!("two rows of the batch have one place for their keys");
         }
-        if self.level.is_some() {
-            super::matrix::stay_awake();
-        }
-        let padded =
-            self.level.is_none().then(|| padded::Layout::new(&sequences, slopes, self.device()));
-        Ok(AttentionPlan {
-            heads,
-            padded: padded.transpose()?,
-            sequences: sequences.into(),
-            slopes: slopes.to_vec(),
-        })
+        let layout = match self.kernels() {
+            Kernels::Cuda => {
+                Layout::Gpu(gpu::Layout::new(heads, &sequences, slopes, self.device())?)
+            }
+            Kernels::Candle => {
+                Layout::Padded(padded::Layout::new(&sequences, slopes, self.device())?)
+            }
+            _ => {
+                super::matrix::stay_awake();
+                Layout::Sequences
+            }
+        };
+        Ok(AttentionPlan { heads, layout, sequences: sequences.into(), slopes: slopes.to_vec() })
     }
 
     /// Copies each row of `fresh` to the row of `cache` that the plan names.
     pub fn remember(&self, cache: &Tensor, fresh: &Tensor, plan: &AttentionPlan) -> Result<()> {
-        match &plan.padded {
-            Some(layout) => layout.store(cache, fresh),
-            None => cache.inplace_op2(fresh, &fused::Store(&plan.sequences)),
+        match &plan.layout {
+            Layout::Gpu(layout) => layout.store(cache, fresh),
+            Layout::Padded(layout) => layout.store(cache, fresh),
+            Layout::Sequences => cache.inplace_op2(fresh, &fused::Store(&plan.sequences)),
         }
     }
 
@@ -143,11 +154,20 @@ impl Backend {
         if let Some(cache) = cache {
             self.remember(cache, &fresh, plan)?;
         }
-        let Some(level) = self.level else {
-            let Some(layout) = &plan.padded else { bail!("the plan is another backend's") };
-            return layout.attend(heads, &queries, cache.unwrap_or(&fresh));
+        let memory = cache.unwrap_or(&fresh);
+        let level = match (&plan.layout, self.level) {
+            (Layout::Sequences, Some(level)) => level,
+            (Layout::Sequences, None) => bail!("the plan is another backend's"),
+            (Layout::Padded(layout), _) => return layout.attend(heads, &queries, memory),
+            (Layout::Gpu(layout), _) if !qkv.track_op() => {
+                return layout.attend(&queries, memory, self.weight_type());
+            }
+            (Layout::Gpu(_), _) => {
+                let layout = padded::Layout::new(&plan.sequences, &[], self.device())?;
+                return layout.attend(heads, &queries, memory);
+            }
         };
-        let values = with_rows([&queries, cache.unwrap_or(&fresh)], |[queries, memory]| {
+        let values = with_rows([&queries, memory], |[queries, memory]| {
             fused::forward(level, plan, queries, memory)
         })?;
         let saved = [queries.detach(), fresh.detach()];

@@ -12,7 +12,7 @@ class Settings(TypedDict, total=False):
     punctuation: Sequence[Place]
     device: Literal["auto", "cpu", "cuda"]
     precision: Literal["int8", "bf16", "f32"]
-    kernels: Literal["avx512", "avx2", "portable", "candle"]
+    kernels: Literal["avx512", "avx2", "portable", "cuda", "candle"]
     threads: int
     limits: Mapping[str, int]
 
