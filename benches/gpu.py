@@ -62,7 +62,7 @@ def answers(service: Service, prompts: list[str]) -> Answers:
     restored = service.json("/punctuation/restore", {"language": "en", "words": prompts[0].split()})
     written = choices(prompts[0], "paper", max_tokens=6, trace=True)
     written += choices(f"{prose(prompts, 200)} {prompts[1]}", "paper", max_tokens=3, trace=True)
-    tokens = {}
+    tokens: dict[tuple[str, str], float] = {}
     for number, choice in enumerate(written):
         path = str(number)
         for step in choice["trace"]:
@@ -132,7 +132,9 @@ class Bench:
                     print(f"| {kernels}: {work} | {own:,.2f} |", flush=True)
                 # The driver's pool keeps all that was ever in use.
                 used = free - self.free_gigabytes()
-                print(f"| {kernels}: ready in {service.ready_seconds:.1f} s; peak GB | {used:.1f} |")
+                print(
+                    f"| {kernels}: ready in {service.ready_seconds:.1f} s; peak GB | {used:.1f} |"
+                )
                 if kernels == self.options.kernels[-1]:
                     steps = self.time_peer(service)
         is_full = usage["candidates_scored"] >= 0.9 * MAX_TOKENS * TOP_K

@@ -35,10 +35,9 @@ def random_encoder(tokenizer: Path, folder: Path, layers: int) -> Path:
 
 def decoder(shape: Shape) -> Any:
     config = AutoConfig.for_model(**{"vocab_size": 49_152, "tie_word_embeddings": True} | shape)
-    return AutoModelForCausalLM.from_config(config)
+    return AutoModelForCausalLM.from_config(config).requires_grad_(False)
 
 
-@torch.no_grad()
 def sharp_model(tokenizer: Path, folder: Path, shape: Shape) -> Path:
     """Its weights are large and its biases not zero, so that a fault in any layer shows."""
     model = decoder(shape | {"initializer_range": 0.06})
@@ -48,7 +47,6 @@ def sharp_model(tokenizer: Path, folder: Path, shape: Shape) -> Path:
     return save(model.to(torch.bfloat16), tokenizer, folder)
 
 
-@torch.no_grad()
 def endless_model(tokenizer: Path, folder: Path, shape: Shape) -> Path:
     """Only plain words can be among its likeliest tokens, so no text ends at a full stop."""
     model = decoder(shape)

@@ -124,12 +124,12 @@ class Writer(Parser):
         _Models.__init__(self, {"syntax": None, **chosen, **settings})
 
     @overload
-    def complete(
+    def complete(  # type: ignore[overload-overlap]
         self,
         prompt: str,
         relation: str | Sequence[str] | None = ...,
         **options: Unpack[types.CompleteOptions],
-    ) -> types.Completion: ...  # type: ignore[overload-overlap]
+    ) -> types.Completion: ...
     @overload
     def complete(
         self,
