@@ -15,7 +15,7 @@ RUN touch src/lib.rs && cargo build --release --locked --no-default-features --f
 FROM nvidia/cuda:13.0.2-devel-ubuntu24.04 AS cuda-build
 COPY --from=rust:1.95-bookworm /usr/local/cargo /usr/local/cargo
 COPY --from=rust:1.95-bookworm /usr/local/rustup /usr/local/rustup
-# The oldest GPU that the image is for: 80 is an A100, 89 an L4 and 90 an H100.
+# The oldest GPU that the image is for: 80 is an A100 and 89 an L4. With 90 it runs on Hopper alone.
 ARG CUDA_COMPUTE_CAP=80
 ENV PATH=/usr/local/cargo/bin:$PATH CARGO_HOME=/usr/local/cargo RUSTUP_HOME=/usr/local/rustup
 WORKDIR /src

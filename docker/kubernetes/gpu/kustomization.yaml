@@ -9,6 +9,9 @@ patches:
       kind: Deployment
       metadata: { name: rhetor }
       spec:
+        # A new pod would wait for ever for a spare GPU, so an old one goes first.
+        strategy:
+          rollingUpdate: { maxSurge: 0, maxUnavailable: 1 }
         template:
           spec:
             tolerations:
