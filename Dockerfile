@@ -3,7 +3,7 @@
 # `--build-arg WEIGHTS=` leaves out the weights that forbid commercial use.
 ARG WEIGHTS=non-commercial
 
-FROM rust:1.95-bookworm AS cpu-build
+FROM rust:1.100-bookworm AS cpu-build
 WORKDIR /src
 # The dependencies alone, in a layer that outlives changes to the source.
 COPY Cargo.toml Cargo.lock ./
@@ -13,8 +13,8 @@ ARG WEIGHTS
 RUN touch src/lib.rs && cargo build --release --locked --no-default-features --features "cli $WEIGHTS"
 
 FROM nvidia/cuda:13.0.2-devel-ubuntu24.04 AS cuda-build
-COPY --from=rust:1.95-bookworm /usr/local/cargo /usr/local/cargo
-COPY --from=rust:1.95-bookworm /usr/local/rustup /usr/local/rustup
+COPY --from=rust:1.100-bookworm /usr/local/cargo /usr/local/cargo
+COPY --from=rust:1.100-bookworm /usr/local/rustup /usr/local/rustup
 # The oldest GPU that the image is for: 80 is an A100 and 89 an L4. With 90 it runs on Hopper alone.
 ARG CUDA_COMPUTE_CAP=80
 ENV PATH=/usr/local/cargo/bin:$PATH CARGO_HOME=/usr/local/cargo RUSTUP_HOME=/usr/local/rustup

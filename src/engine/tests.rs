@@ -119,7 +119,7 @@ fn a_full_queue_refuses_until_a_place_is_free() {
 #[test]
 fn every_query_gets_its_own_answer_from_a_pass_within_the_budget() {
     for seed in 0..30 {
-        let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(seed);
+        let mut random = rand::rngs::ChaCha8Rng::seed_from_u64(seed);
         let mut list =
             || (0..random.random_range(0..9)).map(|_| random.random_range(18..300)).collect();
         let requests: Vec<Vec<Vec<usize>>> = (0..8).map(|_| vec![list(), list()]).collect();

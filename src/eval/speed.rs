@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use rand::{Rng, SeedableRng};
-use rand_chacha::ChaCha8Rng;
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
 
 use crate::models::dmrst::Parser;
 use crate::models::{Decoder, EncoderBatch, KvCache, Prefix};
@@ -14,7 +14,7 @@ const IDS: std::ops::Range<u32> = 100..20_000;
 const PROMPT_TOKENS: usize = 16;
 const STEPS: usize = 32;
 
-fn ids(count: usize, random: &mut impl Rng) -> Vec<u32> {
+fn ids(count: usize, random: &mut impl RngExt) -> Vec<u32> {
     (0..count).map(|_| random.random_range(IDS)).collect()
 }
 

@@ -49,7 +49,7 @@ mod tests {
 
     #[test]
     fn batches_keep_every_item_in_order_and_are_as_full_as_the_budget_allows() {
-        let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(0);
+        let mut random = rand::rngs::ChaCha8Rng::seed_from_u64(0);
         for count in 0..200 {
             let costs: Vec<usize> = (0..count).map(|_| random.random_range(0..14)).collect();
             let batches: Vec<_> = super::batches(costs.clone(), 10, |cost| *cost).collect();

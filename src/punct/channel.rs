@@ -1,7 +1,7 @@
 //! The channel: a window that slides over a slot's underlying marks, holding one and reading the
 //! next, and at each step keeps both, drops one or swaps them.
 
-use rand::Rng;
+use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 use super::attach::softmax;
@@ -123,7 +123,7 @@ impl Channel {
     }
 
     /// Rewrites `marks` by chance.
-    pub fn sample(&self, marks: &mut Marks, random: &mut impl Rng) {
+    pub fn sample(&self, marks: &mut Marks, random: &mut impl RngExt) {
         if marks.len() < 2 {
             return;
         }

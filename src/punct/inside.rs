@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::attach::{Attach, Choice};
 use super::automaton::Automaton;
@@ -23,7 +23,7 @@ const IGNORED: f64 = 1e-2;
 const SMALL: f64 = 1e-30;
 
 /// An item for each state, and last for the fallback's.
-type Vector = SmallVec<[Item; 2]>;
+type Vector = SmallVec<Item, 2>;
 
 /// The states on a mark's left and right, and the weight of that step.
 type WeightedArc = ([usize; 2], Item);
@@ -155,7 +155,7 @@ impl Pass<'_> {
     }
 
     fn zeros(&self, slot: usize) -> Vector {
-        smallvec![ZERO; self.slots[slot].states() + 1]
+        std::iter::repeat_n(ZERO, self.slots[slot].states() + 1).collect()
     }
 
     /// A slot's vector before any phrase's marks.

@@ -71,7 +71,7 @@ impl Model {
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        Ok(postcard::to_extend(self, [MAGIC, &[FORMAT]].concat())?)
+        Ok([MAGIC, &[FORMAT], &postcard::to_vec(self)?].concat())
     }
 
     fn is_sound(&self) -> bool {

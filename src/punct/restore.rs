@@ -1,7 +1,7 @@
 //! Restoration: the marks with the least expected edit distance to samples from the model.
 
-use rand::{Rng, SeedableRng};
-use rand_chacha::ChaCha8Rng;
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
 
 use super::inside::Weights;
 use super::marks;
@@ -71,8 +71,7 @@ impl Model {
         // Each slot can fall back on a string that it admits.
         let mut tallies: Vec<Tally> = vec![vec![(Marks::new(), 0)]; last + 1];
         let stop = (0..=Kind::MAX).take(vocabulary.kinds.len()).find(is_stop);
-        tallies[last]
-            .extend(stop.filter(|_| !kept[last]).map(|stop| (Marks::from_elem(stop, 1), 0)));
+        tallies[last].extend(stop.filter(|_| !kept[last]).map(|stop| (Marks::from([stop]), 0)));
         let mut samples = Vec::with_capacity(SAMPLES * (last + 1));
         for _ in 0..SAMPLES {
             let drawn = sampler.draw().iter().zip(&mut tallies).zip(&kept);
@@ -199,7 +198,7 @@ impl Sampler<'_> {
                 let [left, right] = vocabulary.sides(coded.relations[word], candidate);
                 let [start, end] = coded.edges(word);
                 self.underlying[start][0].extend(left.iter().rev().copied());
-                self.underlying[end][1].extend_from_slice(right);
+                self.underlying[end][1].extend(right);
             }
         }
         [0, coded.tags.len()].into_iter().for_each(|slot| self.rewrite(slot));

@@ -10,7 +10,7 @@ use super::{Phrases, Sentence};
 
 /// A kind of mark, by its place in the vocabulary.
 pub type Kind = u8;
-pub type Marks = SmallVec<[Kind; 16]>;
+pub type Marks = SmallVec<Kind, 16>;
 /// A bit for each kind.
 pub type KindSet = u128;
 
@@ -53,7 +53,7 @@ pub struct Pair {
     pub is_symmetric: bool,
 }
 
-pub type Counted = SmallVec<[(u16, u8); 8]>;
+pub type Counted = SmallVec<(u16, u8), 8>;
 
 /// A sentence in a vocabulary's numbers.
 pub struct Coded<'a> {

@@ -131,7 +131,7 @@ mod tests {
     fn nested_pairs_close_with_their_last_mark() {
         let brackets: Vec<char> = "([{（《〈【『「¿¡".chars().collect();
         for seed in 0..200 {
-            let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(seed);
+            let mut random = rand::rngs::ChaCha8Rng::seed_from_u64(seed);
             let openers: Vec<char> =
                 (0..=seed % 6).map(|_| *brackets.choose(&mut random).unwrap()).collect();
             let mut state = Enclosures::default().after(&String::from_iter(&openers));

@@ -74,7 +74,7 @@ mod tests {
     fn finished_sentences_are_found_again_however_they_are_joined() {
         let all = ["We left.", "\"Why not?\"", "(It was 3.5 km!)", "¿Vienes?", "So it goes…"];
         assert!(all.into_iter().all(looks_finished) && !looks_finished("He said \"go."));
-        let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(0);
+        let mut random = rand::rngs::ChaCha8Rng::seed_from_u64(0);
         for _ in 0..200 {
             let mut text = String::new();
             let mut starts = Vec::new();

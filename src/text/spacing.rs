@@ -95,7 +95,7 @@ mod tests {
     #[test]
     fn a_gap_never_doubles_a_space_or_lets_two_words_fuse() {
         let pieces: Vec<&str> = TEXTS.iter().flat_map(|text| text.split([' ', '|'])).collect();
-        let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(0);
+        let mut random = rand::rngs::ChaCha8Rng::seed_from_u64(0);
         for _ in 0..2000 {
             let [a, b, c] = [(); 3].map(|()| *pieces.choose(&mut random).unwrap());
             let before = [a, gap(a, b), b].concat();

@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use candle_core::Tensor;
-use rand::Rng;
+use rand::RngExt;
 
 use crate::text::Tokens;
 
 /// Replaces a `share` of the tokens by `mask`.
-pub fn hide_some(tokens: &mut Tokens, mask: u32, share: f64, random: &mut impl Rng) {
+pub fn hide_some(tokens: &mut Tokens, mask: u32, share: f64, random: &mut impl RngExt) {
     for id in &mut tokens.ids {
         if random.random_bool(share) {
             *id = mask;
@@ -16,7 +16,7 @@ pub fn hide_some(tokens: &mut Tokens, mask: u32, share: f64, random: &mut impl R
 }
 
 /// candle's own dropout cannot be seeded on a CPU.
-pub fn dropout(x: &Tensor, share: f64, random: &mut impl Rng) -> Result<Tensor> {
+pub fn dropout(x: &Tensor, share: f64, random: &mut impl RngExt) -> Result<Tensor> {
     let mut draws = vec![0_u16; x.elem_count()];
     random.fill(&mut draws[..]);
     let threshold = (share * 65_536.0) as u16;

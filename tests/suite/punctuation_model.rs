@@ -9,7 +9,7 @@ use crate::support::seeded;
 const DIRECTIONS: [Direction; 3] = [Direction::LeftToRight, Direction::RightToLeft, Direction::Off];
 
 /// Any tree, projective or not.
-fn heads(count: usize, random: &mut impl Rng) -> Vec<Option<usize>> {
+fn heads(count: usize, random: &mut impl RngExt) -> Vec<Option<usize>> {
     let mut order = Vec::from_iter(0..count);
     let mut heads = vec![None; count];
     order.shuffle(random);
@@ -17,7 +17,7 @@ fn heads(count: usize, random: &mut impl Rng) -> Vec<Option<usize>> {
     heads
 }
 
-fn sentence(count: usize, strings: &[&[&str]], random: &mut impl Rng) -> Sentence {
+fn sentence(count: usize, strings: &[&[&str]], random: &mut impl RngExt) -> Sentence {
     let mut sentence = Sentence::default();
     let mut heads = heads(count, random).into_iter();
     for _ in 0..=count {

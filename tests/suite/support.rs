@@ -13,7 +13,7 @@ use candle_core::{DType, Device, Tensor};
 use candle_nn::{VarBuilder, VarMap};
 use candle_transformers::models::{llama, xlm_roberta};
 use rand::prelude::*;
-use rand_chacha::ChaCha8Rng;
+use rand::rngs::ChaCha8Rng;
 use rhetor::models::Source;
 use rhetor::ops::{Backend, DeviceChoice, Kernels, Precision};
 use serde_json::{Value, json};

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use futures::future::try_join_all;
-use rand::Rng;
-use rand_chacha::ChaCha8Rng;
+use rand::RngExt;
+use rand::rngs::ChaCha8Rng;
 
 use super::effort::{Effort, WIDTH};
 use super::goal::Constraint;

@@ -12,7 +12,7 @@ mod verdict;
 use anyhow::Result;
 use futures::{StreamExt, stream};
 use rand::SeedableRng;
-use rand_chacha::ChaCha8Rng;
+use rand::rngs::ChaCha8Rng;
 
 pub use effort::WIDTH;
 pub use goal::{Constraint, Marks, Shape, SpanPosition};

@@ -70,7 +70,7 @@ mod tests {
 
     #[test]
     fn it_finds_the_chance_of_a_parser_that_is_wrong_a_fifth_of_the_time_when_sure() {
-        let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(0);
+        let mut random = rand::rngs::ChaCha8Rng::seed_from_u64(0);
         let evidence = |label| Evidence { label, splits: [1.0; 2], edus: 2 };
         let labels = [0.3, 0.6, 0.9, 0.999];
         let draw = |label: f32| (evidence(label), random.random_bool(0.8 * f64::from(label)));

@@ -13,7 +13,7 @@ use crate::ops::matrix::Output;
 /// Columns of the output that are summed at once.
 const STRIP: usize = 4 * LANES;
 
-type Rows<'a> = SmallVec<[&'a [f32]; 64]>;
+type Rows<'a> = SmallVec<&'a [f32], 64>;
 
 /// A decoder's single token, or any tokens after an encoder's open ones: an encoder's state then
 /// does not depend on how many tokens were read with it.

@@ -226,7 +226,11 @@ impl<'a> Examples<'a> {
         self.pair_odds.is_some()
     }
 
-    pub fn draw_pairs(&self, parser: &Parser, random: &mut impl Rng) -> Result<Vec<PairExample>> {
+    pub fn draw_pairs(
+        &self,
+        parser: &Parser,
+        random: &mut impl RngExt,
+    ) -> Result<Vec<PairExample>> {
         let Some(odds) = &self.pair_odds else { return Ok(Vec::new()) };
         let settings = &self.recipe.pairs;
         let mut tokenizer = parser.tokenizer();

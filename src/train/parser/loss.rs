@@ -4,7 +4,7 @@ use anyhow::Result;
 use candle_core::Tensor;
 use candle_nn::loss::cross_entropy;
 use candle_nn::ops::log_softmax;
-use rand::Rng;
+use rand::RngExt;
 
 use super::choices::{Choices, Chooser, Join};
 use super::examples::{Example, PairExample, Passage};
@@ -20,7 +20,7 @@ pub struct Losses<'a, R> {
     pub random: R,
 }
 
-impl<R: Rng> Losses<'_, R> {
+impl<R: RngExt> Losses<'_, R> {
     pub fn documents(&mut self, documents: &[&Example]) -> Result<Terms> {
         self.choices(documents)?.into_iter().map(against_answers).collect()
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use candle_core::Tensor;
 use candle_nn::loss::cross_entropy;
-use rand::Rng;
+use rand::RngExt;
 
 use super::Recipe;
 use crate::models::syntax::Syntax;
@@ -18,7 +18,7 @@ pub fn terms(
     syntax: &Syntax,
     recipe: &Recipe,
     passages: &[&[Sentence]],
-    random: &mut impl Rng,
+    random: &mut impl RngExt,
 ) -> Result<Terms> {
     let settings = &recipe.training;
     let config = &syntax.config;

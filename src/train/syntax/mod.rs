@@ -10,7 +10,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use candle_core::Tensor;
 use rand::prelude::*;
-use rand_chacha::ChaCha8Rng;
+use rand::rngs::ChaCha8Rng;
 
 pub use recipe::Recipe;
 
