@@ -4,6 +4,7 @@ import argparse
 import csv
 import json
 import random
+import shlex
 import statistics
 import time
 from collections import defaultdict
@@ -62,7 +63,7 @@ def write(options: argparse.Namespace) -> None:
     with (SETS / f"{options.set}.tsv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file, delimiter="\t"))
     cases = [(row["prompt"], relation) for row in rows for relation in row["relations"].split()]
-    with Service(*options.flags, binary=options.binary) as service:
+    with Service(*shlex.split(options.serve), binary=options.binary) as service:
         emit(completion(service, *case, options.connective) for case in cases)
 
 
@@ -117,7 +118,7 @@ def main() -> None:
     commands = parser.add_subparsers(required=True)
     writing, listing, scoring = (commands.add_parser(run.__name__) for run in (write, sheet, score))
     writing.add_argument("set", choices=["dev", "test"])
-    writing.add_argument("flags", nargs="*", help="for `rhetor serve`, after --")
+    writing.add_argument("--serve", default="", help="its flags, as --serve='--model=FOLDER'")
     writing.add_argument("--binary", type=Path, default=BINARY)
     writing.add_argument("--connective", action="store_true", help="type it, and do not steer")
     scoring.add_argument("--ratings", type=Path, required=True, help="lines of id and rating")
