@@ -1,4 +1,4 @@
-"""Rates completions blind: `write` for each system, one `sheet` of them all, and then `score`."""
+"""Rates completions blind: `write` or `compose` for each system, one `sheet`, then `score`."""
 
 import argparse
 import csv
@@ -59,6 +59,30 @@ def completion(service: Service, prompt: str, relation: str, by_connective: bool
     }
 
 
+def plan(outline: Any) -> Row:
+    """An outline is a given text, null for an open leaf, or a relation and its two sides."""
+    if isinstance(outline, list):
+        return {"relation": outline[0], "left": plan(outline[1]), "right": plan(outline[2])}
+    return {"text": outline}
+
+
+def passage(service: Service, outline: Any) -> Row:
+    started = time.perf_counter()
+    answer = service.json("/compose", {"plan": plan(outline)})
+    return {
+        "prompt": json.dumps(outline),
+        "relation": "each of the plan's",
+        "completion": " | ".join(edu["text"] for edu in answer["edus"]),
+        "satisfied": all(node["satisfied"] for node in answer["nodes"]),
+        "seconds": time.perf_counter() - started,
+    }
+
+
+def compose(options: argparse.Namespace) -> None:
+    with Service(*shlex.split(options.serve), binary=options.binary) as service:
+        emit(passage(service, outline) for outline in read(SETS / "plans.jsonl"))
+
+
 def write(options: argparse.Namespace) -> None:
     with (SETS / f"{options.set}.tsv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file, delimiter="\t"))
@@ -116,15 +140,17 @@ def score(options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
-    writing, listing, scoring = (commands.add_parser(run.__name__) for run in (write, sheet, score))
+    runs = (write, compose, sheet, score)
+    writing, composing, listing, scoring = (commands.add_parser(run.__name__) for run in runs)
     writing.add_argument("set", choices=["dev", "test"])
-    writing.add_argument("--serve", default="", help="its flags, as --serve='--model=FOLDER'")
-    writing.add_argument("--binary", type=Path, default=BINARY)
+    for command in (writing, composing):
+        command.add_argument("--serve", default="", help="its flags, as --serve='--model=FOLDER'")
+        command.add_argument("--binary", type=Path, default=BINARY)
     writing.add_argument("--connective", action="store_true", help="type it, and do not steer")
     scoring.add_argument("--ratings", type=Path, required=True, help="lines of id and rating")
     for command in (listing, scoring):
         command.add_argument("systems", type=Path, nargs="+", help="the files from `write`")
-    for command, run in [(writing, write), (listing, sheet), (scoring, score)]:
+    for command, run in zip((writing, composing, listing, scoring), runs, strict=True):
         command.set_defaults(run=run)
     options = parser.parse_args()
     options.run(options)

@@ -86,7 +86,7 @@ class Bench:
     def rate(self, bodies: list[dict[str, Any]], clients: int = 1) -> tuple[float, float]:
         """Requests a second, and as many as the machine would allow for the same passes.
 
-        The service is new to these prompts, but has run long enough to have made its commonest guesses.
+        The service is warm, but new to these prompts.
         """
         with Service(*self.flags) as service:
             rate(service, self.warm_up, CLIENTS)
@@ -182,6 +182,8 @@ def main() -> None:
     parser.add_argument("--cases", type=int, default=112, help="completions to time")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     options, flags = parser.parse_known_args()
+    # The limits are reckoned for this model.
+    flags.append("--model=HuggingFaceTB/SmolLM2-360M")
     parts = options.only or [*compared, "scale"]
     if parts != ["scale"]:
         with Service(*flags) as service:

@@ -3,7 +3,7 @@
 //! ```
 //! use rhetor::{CompleteRequest, Engine, PunctuationRequest};
 //!
-//! let engine = Engine::builder().build()?;
+//! let engine = Engine::builder().model("HuggingFaceTB/SmolLM2-360M").build()?;
 //! let tree = engine.parse("We stayed in, because it snowed.").wait()?;
 //! let answer = engine.complete(CompleteRequest::new("We stayed in,", "contrast")).wait()?;
 //! let restored = engine.punctuate(PunctuationRequest::new("en", "what do you think")).wait()?;

@@ -10,7 +10,7 @@ use crate::tasks::{CompleteRequest, Relations};
 pub struct Complete {
     /// The text to continue
     prompt: String,
-    /// A label such as Cause_NS or a class such as cause; several give a line each [default: unsteered]
+    /// A name such as cause or example, a sense, or a label such as Cause_NS; several give a line each [default: unsteered]
     #[arg(short, long, value_delimiter = ',')]
     relation: Vec<String>,
     /// Print what POST /complete would answer

@@ -95,6 +95,12 @@ pub struct ModelOptions {
         default_value = DEFAULT_MODEL
     )]
     model: String,
+    /// A table from `rhetor train openings`, in place of the bundled one
+    #[arg(long, value_name = "FILE")]
+    openings: Option<PathBuf>,
+    /// A ranker from `rhetor train ranker`, for this language model [default: the bundled one, for the default model]
+    #[arg(long, value_name = "FILE")]
+    ranker: Option<PathBuf>,
     #[command(flatten)]
     parser: ParserOptions,
     #[command(flatten)]
@@ -103,8 +109,9 @@ pub struct ModelOptions {
 
 impl ModelOptions {
     pub fn builder(&self) -> Builder {
-        self.punctuation
-            .add_to(Builder { model: unless_none(&self.model), ..self.parser.builder() })
+        let model = unless_none(&self.model);
+        let (openings, ranker) = (self.openings.clone(), self.ranker.clone());
+        self.punctuation.add_to(Builder { model, openings, ranker, ..self.parser.builder() })
     }
 
     /// Loading fetches exactly the files that a start needs, and proves them whole.
@@ -182,6 +189,9 @@ pub struct RequestOptions {
     /// Text before the prompt that only the language model sees
     #[arg(long)]
     context: Option<String>,
+    /// Words to open with, in place of the learned ones; repeat it for several
+    #[arg(long, value_name = "WORDS")]
+    opening: Vec<String>,
     /// Different choices for each relation
     #[arg(short, long)]
     n: Option<usize>,
@@ -198,6 +208,7 @@ impl RequestOptions {
     pub fn fill(&self, request: CompleteRequest) -> CompleteRequest {
         CompleteRequest {
             context: request.context.or(self.context.clone()),
+            openings: request.openings.or(Some(self.opening.clone()).filter(|own| !own.is_empty())),
             n: request.n.or(self.n),
             temperature: request.temperature.or(self.temperature),
             seed: request.seed.or(self.seed),

@@ -6,11 +6,12 @@ use anyhow::{Context, Result};
 
 use super::options::{Hardware, PunctuatorOptions};
 use crate::corpus::Recipe;
-use crate::models::write_atomically;
+use crate::models::{LanguageModel, write_atomically};
 use crate::punct::training::Settings;
+use crate::tasks::DEFAULT_MODEL;
 use crate::train::parser::{self, Start};
 use crate::train::punctuation::Training;
-use crate::train::{Run, syntax};
+use crate::train::{Run, openings, ranker, syntax};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -34,6 +35,28 @@ pub struct Train {
 
 #[derive(clap::Subcommand)]
 enum Other {
+    /// Learn how each relation tends to open, from parsed text
+    Openings {
+        /// JSON Lines from `rhetor parse`, each named for its language, as en.jsonl is
+        #[arg(required = true, value_name = "PARSED")]
+        files: Vec<PathBuf>,
+        /// Where to write the table
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+    },
+    /// Fit the ranker, which chooses among a language model's completions as their raters would
+    Ranker {
+        /// JSON Lines of prompt, completion and rating, from 0 (reject) to 2 (use)
+        ratings: PathBuf,
+        /// The language model that it is for
+        #[arg(long, default_value = DEFAULT_MODEL)]
+        model: String,
+        /// Where to write the ranker
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+        #[command(flatten)]
+        hardware: Hardware,
+    },
     /// Train a punctuation model on a dependency treebank
     Punctuation(Punctuation),
     /// Train the dependency parser that punctuation uses where no trees are given
@@ -112,6 +135,14 @@ impl RunOptions {
 impl Train {
     pub fn run(self) -> Result<()> {
         rayon::scope(|_| match &self.other {
+            Some(Other::Openings { files, output }) => {
+                write_atomically(output, &serde_json::to_vec(&openings::learn(files)?)?)
+            }
+            Some(Other::Ranker { ratings, model, output, hardware }) => {
+                Run { output, resume: false, stop_after: None }.check_output()?;
+                let model = LanguageModel::load(&hardware.backend()?, model)?;
+                write_atomically(output, &ranker::train(&model, ratings)?.to_bytes()?)
+            }
             Some(Other::Punctuation(punctuation)) => punctuation.run(),
             Some(Other::Syntax { options, hardware }) => {
                 let recipe = syntax::Recipe::load(options.recipe.as_deref())?;

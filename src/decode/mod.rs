@@ -4,6 +4,7 @@
 pub mod compose;
 mod echo;
 mod join_marks;
+pub mod openings;
 pub mod paper;
 mod prompt;
 mod scorer;
@@ -15,6 +16,7 @@ use serde::Serialize;
 pub use prompt::Prompt;
 pub use scorer::{Next, PairEncoding, PairScorer, PairText, Scorer, TokenScorer, Vocabulary};
 
+use crate::ops::argmax;
 use crate::rst::PairScores;
 
 #[derive(Clone, Copy, Debug)]
@@ -28,18 +30,29 @@ pub struct Settings {
     pub trace: bool,
 }
 
-/// A relation to steer towards: one label, or all those of a class.
+/// A relation to steer towards: some labels, each perhaps in only one sense, by its place among the label's.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Target(pub Vec<usize>);
+pub struct Target(pub Vec<(usize, Option<usize>)>);
 
 impl Target {
+    pub fn labels(labels: &[usize]) -> Self {
+        Self(labels.iter().map(|&label| (label, None)).collect())
+    }
+
     pub fn probability(&self, scores: &PairScores) -> f32 {
-        self.0.iter().map(|&label| scores.probabilities[label]).sum::<f32>().min(1.0)
+        let part = |&(label, sense): &(usize, Option<usize>)| {
+            scores.probabilities[label] * sense.map_or(1.0, |sense| scores.senses[label][sense])
+        };
+        self.0.iter().map(part).sum::<f32>().min(1.0)
     }
 
     /// No relation holds where the parser had nothing to judge.
     pub fn holds(&self, scores: Option<&PairScores>) -> bool {
-        scores.is_some_and(|scores| self.0.contains(&scores.best()))
+        let Some(scores) = scores else { return false };
+        self.0.iter().any(|&(label, sense)| {
+            label == scores.best()
+                && sense.is_none_or(|sense| sense == argmax(&scores.senses[label]))
+        })
     }
 }
 
@@ -61,12 +74,21 @@ pub enum FinishReason {
 #[derive(Clone, Debug)]
 pub struct Completion {
     pub text: String,
+    /// The words that a search chose to start with.
+    pub opening: Option<String>,
     pub tokens: usize,
     pub finish_reason: FinishReason,
     pub steps: Vec<Step>,
 }
 
-/// One token of a completion, and the others that were weighed in its place.
+impl Completion {
+    fn exhausted() -> Self {
+        let (text, opening, tokens, steps) = Default::default();
+        Self { text, opening, tokens, finish_reason: FinishReason::Exhausted, steps }
+    }
+}
+
+/// An opening or a token of a completion, and the others that were weighed in its place.
 #[derive(Clone, Debug, Serialize)]
 pub struct Step {
     pub chosen: usize,

@@ -95,7 +95,13 @@ impl<S: Scorer> Paper<'_, S> {
                     let text = hypothesis.text.trim_end().to_owned();
                     finished.push(deliver(
                         target,
-                        Completion { text, tokens: hypothesis.tokens.len(), finish_reason, steps },
+                        Completion {
+                            text,
+                            opening: None,
+                            tokens: hypothesis.tokens.len(),
+                            finish_reason,
+                            steps,
+                        },
                     ));
                 }
             }

@@ -27,6 +27,11 @@ impl Prompt {
         &self.text[self.start..]
     }
 
+    /// As [`Self::may_open`], if a `mark` or none comes first.
+    pub(super) fn may_open_after(&self, mark: &str, opening: &str) -> bool {
+        if mark.is_empty() { self.may_open(opening) } else { Self::new("", mark).may_open(opening) }
+    }
+
     /// Whether a completion may open so. It may not run on into the prompt's last word or mark.
     pub(super) fn may_open(&self, opening: &str) -> bool {
         // After a hyphen or the like, the language model knows best whether the word goes on.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use crate::models::ranker::Appeal;
 use crate::rst::PairScores;
 use crate::text::marks::leading_marks;
 
@@ -54,10 +55,18 @@ pub trait Vocabulary {
     /// At least one token, with which the language model starts a document.
     fn encode(&self, text: &str) -> Result<Vec<u32>>;
 
+    /// The tokens of a text that follows other text.
+    fn encode_after(&self, text: &str) -> Result<Vec<u32>>;
+
     /// The text of tokens that follow other text, less any unfinished character.
     fn decode(&self, tokens: &[u32]) -> Result<String>;
 
     fn ends_sequence(&self, token: u32) -> bool;
+
+    /// What a chat model must read first, to write a text as its answer.
+    fn preamble(&self) -> &str {
+        ""
+    }
 }
 
 /// The language model.
@@ -72,24 +81,20 @@ pub trait TokenScorer {
         tokens: &[u32],
         count: usize,
     ) -> Result<(Self::Prefix, Next)>;
+
+    /// The ranker's view of the last token that was read. Without a ranker it is zero.
+    fn appeal(&self, _: &Self::Prefix) -> Appeal {
+        Appeal::default()
+    }
 }
 
 /// The parser.
 pub trait PairScorer {
-    /// What it has read, which makes a similar pair cheap.
-    type Memo: Clone + Default;
-
     /// The full view of each pair; `None` where a side has no parser token.
     async fn judge(&self, pairs: &[PairText]) -> Result<Vec<Option<PairScores>>>;
 
     /// A cheaper and rougher [`Self::judge`], which finds no boundaries.
-    async fn propose(
-        &self,
-        pairs: &[(PairText, &Self::Memo)],
-    ) -> Result<Vec<(Option<PairScores>, Self::Memo)>>;
-
-    /// Rougher still, and free once made: a scores that sees only the last mark of the first EDU.
-    async fn guess(&self, pairs: &[PairText]) -> Result<Vec<Option<PairScores>>>;
+    async fn propose(&self, pairs: &[PairText]) -> Result<Vec<Option<PairScores>>>;
 
     /// The byte at which each EDU of `text` but the first starts; `None` without a segmenter.
     async fn segment(&self, text: &str) -> Result<Option<Vec<usize>>>;

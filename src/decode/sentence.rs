@@ -19,9 +19,11 @@ pub async fn ends_here(scorer: &impl Scorer, text: &str, next: &Next) -> Result<
     let after_stop = ending(text, "") == Ending::Likely;
     let mut breaks = 0.0;
     let mut runs_on = 0.0;
+    let mut all = 0.0;
     let mut likeliest = None;
     for &(token, log_probability) in next.iter().take(WITNESSES) {
         let piece = scorer.decode(&[token])?;
+        all += log_probability.exp();
         let joins = piece
             .starts_with(|c: char| (c.is_alphanumeric() && !is_unspaced(c)) || is_clause_mark(c));
         if scorer.ends_sequence(token) || piece.contains('\n') {
@@ -33,7 +35,7 @@ pub async fn ends_here(scorer: &impl Scorer, text: &str, next: &Next) -> Result<
         }
     }
     match likeliest {
-        _ if runs_on > 0.4 => Ok(false),
+        _ if runs_on > all / 2.0 => Ok(false),
         Some(word) if after_stop && breaks < 0.05 => {
             let tail = text.unicode_word_indices().rev().take(8).last().map_or(0, |(at, _)| at);
             starts_edu(scorer, &[&text[tail..], &word].concat(), text.len() - tail).await

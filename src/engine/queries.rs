@@ -8,8 +8,9 @@ use candle_core::Tensor;
 use super::models::{Caches, Models};
 use super::queue::Query;
 use crate::models::dmrst::{CachedPair, Encoded, Evidence, Segmented, TreeBuilder};
+use crate::models::ranker::Appeal;
 use crate::models::{Prefix, Window};
-use crate::ops::Top;
+
 use crate::rst::{Node, PairScores};
 
 /// Building an EDU into a tree takes about as long as encoding this many tokens of a short pass.
@@ -23,7 +24,7 @@ pub struct NextTokens {
 }
 
 impl Query for NextTokens {
-    type Answer = (Prefix, std::sync::Arc<[(u32, f32)]>);
+    type Answer = (Prefix, std::sync::Arc<[(u32, f32)]>, Appeal);
     const MODEL: Option<&str> = Some("language");
 
     fn cost(&self) -> usize {
@@ -39,7 +40,8 @@ impl Query for NextTokens {
             all.iter().map(|own| (own.prefix.clone(), own.count)).unzip();
         let mut batch = Vec::from_iter(prefixes.iter_mut().zip(all.iter().map(|own| &*own.tokens)));
         let tops = models.language()?.network.next(&mut caches.language, &mut batch, &counts)?;
-        Ok(prefixes.into_iter().zip(tops.into_iter().map(Top::into)).collect())
+        let answers = prefixes.into_iter().zip(tops);
+        Ok(answers.map(|(prefix, (top, appeal))| (prefix, top.into(), appeal)).collect())
     }
 }
 

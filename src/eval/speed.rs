@@ -58,7 +58,7 @@ pub fn decoding(decoder: &Decoder, sequences: usize, total: Duration) -> Result<
             let mut batch: Vec<_> =
                 reads.iter_mut().map(|(prefix, tokens)| (prefix, &tokens[..])).collect();
             let next = decoder.next(&mut cache, &mut batch, &vec![1; sequences])?;
-            reads.iter_mut().zip(next).for_each(|(read, best)| read.1 = vec![best[0].0]);
+            reads.iter_mut().zip(next).for_each(|(read, (best, _))| read.1 = vec![best[0].0]);
             started = if step == 0 { Instant::now() } else { started };
         }
         Ok(started.elapsed())

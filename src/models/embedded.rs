@@ -1,4 +1,4 @@
-//! The parsers inside the binary. Those that forbid commercial use need the `non-commercial` feature.
+//! The models inside the binary. Those that forbid commercial use need the `non-commercial` feature.
 
 use anyhow::{Context, Result};
 
@@ -8,6 +8,19 @@ pub const OPEN: &str = "open";
 pub const DEFAULT: &str = if cfg!(feature = "non-commercial") { BUNDLED } else { OPEN };
 
 pub(super) static OPEN_PARSER: &[u8] = include_bytes!("../../weights/open.safetensors");
+
+/// For the default language model.
+pub static RANKER: &[u8] = include_bytes!("../../weights/ranker.safetensors");
+
+/// The table of openings that `parser`, or failing that the default one, has learned from its parses.
+pub fn openings(parser: &str) -> &'static str {
+    #[cfg(feature = "non-commercial")]
+    if parser != OPEN {
+        return include_str!("../../weights/parser.openings.json");
+    }
+    _ = parser;
+    include_str!("../../weights/open.openings.json")
+}
 
 /// The discourse parser and the dependency parser.
 #[cfg(feature = "non-commercial")]

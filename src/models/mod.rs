@@ -10,6 +10,7 @@ mod encoder;
 mod kv_cache;
 mod language;
 mod layers;
+pub mod ranker;
 mod source;
 pub mod syntax;
 mod windowed;

@@ -82,6 +82,8 @@ impl TryFrom<String> for Label {
 pub struct PairScores {
     /// One for each of its labels.
     pub probabilities: Vec<f32>,
+    /// For each label, the probability of each of its senses if it is the right one.
+    pub senses: Vec<Vec<f32>>,
     /// Where its segmenter would start each EDU but the first.
     pub boundaries: Vec<Boundary>,
 }

@@ -123,7 +123,7 @@ struct Join {
     probability: f32,
 }
 
-/// One token of a completion, and the others that were weighed in its place.
+/// An opening or a token of a completion, and the others that were weighed in its place.
 #[derive(ToSchema)]
 struct Step {
     /// The place of the chosen one among the candidates.

@@ -1,21 +1,24 @@
 //! Choosing and loading an engine's models.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{Engine, Error, Limits, Steering};
+use crate::decode::openings::Openings;
 use crate::engine::{Models, Scheduler};
 use crate::models::dmrst::Parser;
+use crate::models::ranker::Ranker;
 use crate::models::syntax::{self, Syntax};
-use crate::models::{LanguageModel, embedded};
+use crate::models::{Checkpoint, LanguageModel, embedded};
 use crate::ops::{Backend, DeviceChoice, Kernels, Precision};
 use crate::punct::Model;
+use crate::text::file::read_text;
 
 pub const DEFAULT_MODEL: &str =
-    "HuggingFaceTB/SmolLM2-360M@f8027fd0eaeea54caa13c31d31b9fdc459c38b49";
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct@31b70e2e869a7173562077fd711b654946d38674";
 
 /// Declares each setting once, as a field, a default and a method.
 macro_rules! settings {
@@ -51,6 +54,10 @@ settings! {
     syntax(&str): Option<String> = Some(embedded::BUNDLED.into()),
     /// Where to find the parser's encoder, as a folder or hub name, in place of where it says.
     encoder(&str): Option<String> = None,
+    /// A file from `rhetor train openings`, in place of the bundled table.
+openings(&Path): Option<PathBuf> = None,
+    /// A file from `rhetor train ranker`, in place of the one for the default language model.
+ranker(&Path): Option<PathBuf> = None,
     /// Files from `rhetor train punctuation`, which add languages or replace the bundled ones.
     punctuation(&[PathBuf]): Vec<PathBuf> = Vec::new(),
     device(DeviceChoice): DeviceChoice = DeviceChoice::Auto,
@@ -95,11 +102,21 @@ impl Builder {
             model.map(Arc::new).with_context(|| format!("cannot read {}", path.display()))
         };
         let punctuation = self.punctuation.iter().map(read).collect::<Result<_>>()?;
+        let openings = self.read_openings()?;
         let threads = rayon::ThreadPoolBuilder::new().num_threads(self.threads);
         let threads = threads.thread_name(|index| format!("models-{index}")).build()?;
         let models = threads.install(|| self.load())?;
         let scheduler = Scheduler::start(models, threads, self.limits.max_requests as usize)?;
-        Ok(Engine::new(scheduler, punctuation, self.limits, self.steering))
+        Ok(Engine::new(scheduler, punctuation, openings, self.limits, self.steering))
+    }
+
+    fn read_openings(&self) -> Result<Openings> {
+        match (&self.openings, self.parser.as_ref().filter(|_| self.model.is_some())) {
+            (Some(path), _) => Openings::from_json(&read_text(path)?)
+                .with_context(|| format!("cannot read {}", path.display())),
+            (None, Some(parser)) => Openings::from_json(embedded::openings(parser)),
+            (None, None) => Ok(Openings::default()),
+        }
     }
 
     /// The models load one after the other, which keeps the peak of memory low.
@@ -109,8 +126,26 @@ impl Builder {
             self.parser.as_ref().map(|spec| Parser::load(&backend, spec, self.encoder.as_deref()));
         let parser = parser.transpose()?;
         let syntax = self.load_syntax(&backend, parser.as_ref())?;
-        let language = self.model.as_ref().map(|spec| LanguageModel::load(&backend, spec));
+        let language = self.model.as_ref().map(|spec| self.load_language(&backend, spec));
         Ok(Models { language: language.transpose()?, parser, syntax, backend })
+    }
+
+    fn load_language(&self, backend: &Backend, spec: &str) -> Result<LanguageModel> {
+        let file = match &self.ranker {
+            Some(path) => Checkpoint::open(std::slice::from_ref(path))?,
+            None => Checkpoint::embedded("the bundled ranker", embedded::RANKER)?,
+        };
+        let ranker = Ranker::load(&file, backend.device())?;
+        let mut model = LanguageModel::load(backend, spec)?;
+        let fits = ranker.config.fingerprint == model.network.fingerprint()?;
+        ensure!(
+            fits || self.ranker.is_none(),
+            "{} ranks for {}; train one for {spec}",
+            file.name(),
+            ranker.config.model
+        );
+        model.network.ranker = fits.then_some(ranker);
+        Ok(model)
     }
 
     fn load_syntax(&self, backend: &Backend, parser: Option<&Parser>) -> Result<Option<Syntax>> {

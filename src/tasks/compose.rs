@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::context::RequestContext;
-use super::relations::{self, Assessment};
+use super::relations::{self, Assessment, Wanted};
 use super::{Engine, Error, Pending, Steering, Strategy, Usage};
 use crate::decode::compose::{self, Composer, Passage, Planned};
 use crate::decode::search::{Chance, WIDTH};
@@ -81,7 +81,7 @@ pub struct ComposeResponse {
 pub struct ComposedNode {
     #[serde(flatten)]
     pub node: JsonJoin,
-    /// Whether `parsed_as` is the relation, or one of its class.
+    /// Whether the parser reads the relation there.
     pub satisfied: bool,
     /// The parser's label for the two sides as two EDUs.
     #[cfg_attr(feature = "server", schema(required, example = "Cause_NS"))]
@@ -91,7 +91,7 @@ pub struct ComposedNode {
 /// A request whose cheap checks have passed.
 struct Checked {
     plan: compose::Plan,
-    names: Vec<String>,
+    relations: Vec<Wanted>,
     context: String,
     punctuation: Option<Arc<Model>>,
     given_tokens: usize,
@@ -114,7 +114,7 @@ impl ComposeRequest {
                 .check(false)?;
         let mut checked = Checked {
             plan: compose::Plan { leaves: Vec::new(), nodes: Vec::new() },
-            names: Vec::new(),
+            relations: Vec::new(),
             context: self.context.unwrap_or_default(),
             punctuation: self.language.map(|own| engine.punctuation_model(&own)).transpose()?,
             given_tokens: 0,
@@ -128,6 +128,9 @@ impl ComposeRequest {
         let given: Vec<&str> = checked.plan.leaves.iter().flatten().map(String::as_str).collect();
         let prompt = Prompt::new(&checked.context, &given.join(" "));
         checked.given_tokens = engine.measure("plan", &prompt.text, checked.open_tokens())?;
+        for (node, wanted) in checked.plan.nodes.iter_mut().zip(&checked.relations) {
+            node.cues = wanted.cues(&engine.0.openings, &prompt.text);
+        }
         Ok(checked)
     }
 }
@@ -162,14 +165,17 @@ impl Checked {
                 self.plan.leaves.push(text);
             }
             Plan { relation: Some(name), left: Some(left), right: Some(right), text: None } => {
-                let labels = &engine.models().parser()?.config.labels;
-                let (name, target) =
-                    relations::resolve(labels, &name, &format!("{field}.relation"))?;
-                let shown_on_left =
-                    target.0.iter().all(|&label| relations::is_shown_on_left(&labels[label]));
-                let place = self.names.len();
-                self.names.push(name);
-                self.plan.nodes.push(Planned { left: 0..0, right: 0..0, target, shown_on_left });
+                let parser = &engine.models().parser()?.config;
+                let wanted = Wanted::new(parser, &name, &format!("{field}.relation"))?;
+                let place = self.relations.len();
+                self.plan.nodes.push(Planned {
+                    left: 0..0,
+                    right: 0..0,
+                    target: wanted.target.clone(),
+                    cues: Default::default(),
+                    shown_on_left: wanted.all(relations::is_shown_on_left),
+                });
+                self.relations.push(wanted);
                 self.flatten(engine, *left, &format!("{field}.left"), depth + 1)?;
                 let cut = self.plan.leaves.len();
                 self.flatten(engine, *right, &format!("{field}.right"), depth + 1)?;
@@ -191,7 +197,7 @@ impl Checked {
     }
 
     async fn run(self, engine: &Engine, caller: &Caller) -> Result<ComposeResponse, Error> {
-        let Self { plan, names, context, settings, chance, .. } = &self;
+        let Self { plan, relations, context, settings, chance, .. } = &self;
         let cached = self.given_tokens + self.open_tokens() + WIDTH * settings.max_tokens;
         let _room = engine.0.cache_tokens.take(cached).await?;
         let scorer = &RequestContext::new(engine, caller)?;
@@ -201,14 +207,14 @@ impl Checked {
             Composer { scorer, settings: *settings, chance: *chance, context, plan, punctuation }
                 .write()
                 .await?;
-        let nodes = plan.nodes.iter().zip(names.clone()).zip(pair_scores).map(
-            |((node, relation), scores)| {
+        let nodes =
+            plan.nodes.iter().zip(relations).zip(pair_scores).map(|((node, relation), scores)| {
                 let Assessment { satisfied, parsed_as, probability } =
                     Assessment::new(labels, Some(&node.target), scores.as_ref());
-                let node = JsonJoin::new(&node.left, &node.right, relation, probability);
+                let node =
+                    JsonJoin::new(&node.left, &node.right, relation.name.clone(), probability);
                 ComposedNode { node, satisfied: satisfied == Some(true), parsed_as }
-            },
-        );
+            });
         let response = ComposeResponse {
             edus: JsonTree::from(&tree).edus,
             text: tree.text,

@@ -28,6 +28,7 @@ pub use punctuation::{
 pub use relations::{Relation, is_structural};
 pub use steering::{Steering, Strategy};
 
+use crate::decode::openings::Openings;
 use crate::engine::{Budget, Caller, Models, Scheduler};
 pub use crate::engine::{Error, Pending};
 use crate::punct::Model;
@@ -49,7 +50,7 @@ struct State {
     steering: Steering,
     cache_tokens: Budget,
     text_chars: Budget,
-    guesses: context::Guesses,
+    openings: Openings,
 }
 
 impl Engine {
@@ -60,13 +61,14 @@ impl Engine {
     fn new(
         scheduler: Scheduler,
         punctuation: Vec<Arc<Model>>,
+        openings: Openings,
         limits: Limits,
         steering: Steering,
     ) -> Self {
         Self(Arc::new(State {
             cache_tokens: Budget::cache_tokens(scheduler.pass_tokens),
             text_chars: Budget::text_chars(limits.max_text_chars as usize),
-            guesses: Default::default(),
+            openings,
             scheduler,
             punctuation,
             limits,

@@ -1,13 +1,14 @@
 //! The parser's labels, as callers name and read them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
 use super::Error;
 use crate::decode::Target;
-use crate::models::dmrst::Config;
+use crate::decode::openings::{Cues, Openings};
+use crate::models::dmrst::{Config, Sense};
 use crate::rst::{Label, Nuclearity, PairScores};
 
 #[derive(Deserialize)]
@@ -25,12 +26,29 @@ struct Class {
     examples: HashMap<Nuclearity, [String; 2]>,
 }
 
-static CLASSES: LazyLock<HashMap<String, Class>> = LazyLock::new(|| {
+/// A plain name, such as `result`.
+#[derive(Deserialize)]
+struct Name {
+    /// Labels, each with `/` and a sense or without, or classes. A parser without senses takes the first.
+    means: Vec<String>,
+    /// It is told from its kin only by an opening that signals it.
+    #[serde(default)]
+    signalled: bool,
+}
+
+#[derive(Deserialize)]
+struct Glossary {
+    names: BTreeMap<String, Name>,
+    #[serde(flatten)]
+    classes: HashMap<String, Class>,
+}
+
+static GLOSSARY: LazyLock<Glossary> = LazyLock::new(|| {
     toml::from_str(include_str!("../../config/relations.toml")).expect("a fixed file")
 });
 
 fn class(name: &str) -> Option<&'static Class> {
-    CLASSES.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, class)| class)
+    GLOSSARY.classes.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, class)| class)
 }
 
 pub fn is_structural(label: &Label) -> bool {
@@ -54,6 +72,9 @@ pub struct Relation {
     /// The senses that a node of `/parse` with this label can have.
     #[cfg_attr(feature = "server", schema(example = json!(["causal-cause", "causal-result"])))]
     pub senses: Vec<String>,
+    /// The plain names that can give this label. A request takes these and the senses too.
+    #[cfg_attr(feature = "server", schema(example = json!(["cause", "reason", "result"])))]
+    pub names: Vec<String>,
     /// Whether a completion can usually bring it about. `/complete` also takes the others, except
     /// Same-Unit and TextualOrganization.
     pub steerable: bool,
@@ -77,6 +98,12 @@ pub fn describe(parser: &Config) -> Vec<Relation> {
             .into_iter()
             .map(|at| parser.senses[at].name.clone())
             .collect(),
+        names: (GLOSSARY.names.iter())
+            .filter(|(_, name)| {
+                name.parts(parser).iter().any(|part| parser.labels[part.0] == *label)
+            })
+            .map(|(spelling, _)| spelling.clone())
+            .collect(),
         steerable: !is_structural(label)
             && !is_shown_on_left(label)
             && class(&label.class).is_none_or(|class| !class.elusive.contains(&label.nuclearity)),
@@ -90,50 +117,125 @@ pub fn describe(parser: &Config) -> Vec<Relation> {
     parser.labels.iter().map(describe).collect()
 }
 
-/// The labels that `name` stands for, and its spelling in answers.
-pub fn resolve(labels: &[Label], name: &str, field: &str) -> Result<(String, Target), Error> {
-    let name = name.trim();
-    let matching: Vec<usize> =
-        (0..labels.len()).filter(|&index| labels[index].answers_to(name)).collect();
-    let Some(first) = matching.first().map(|&index| &labels[index]) else {
-        let stem = name.parse::<Label>().map_or_else(|_| name.to_owned(), |label| label.class);
-        let kin: Vec<String> =
-            labels.iter().filter(|label| label.answers_to(&stem)).map(Label::to_string).collect();
-        let shown: String = name.chars().take(40).collect();
-        let mut classes: Vec<&str> = labels
-            .iter()
-            .filter(|label| !is_structural(label))
-            .map(|label| label.class.as_str())
-            .collect();
-        classes.sort_unstable();
-        classes.dedup();
-        let fault = if kin.is_empty() && class(&stem).is_none() {
-            "is unknown"
-        } else {
-            "is not one that this parser was trained on"
-        };
-        let options = if kin.is_empty() { classes.join(", ") } else { kin.join(", ") };
-        return Err(Error::invalid(field, format!("{shown:?} {fault}; use one of {options}")));
-    };
-    let spelling = if first.class.eq_ignore_ascii_case(name) {
-        first.class.clone()
-    } else {
-        first.to_string()
-    };
-    Ok((spelling, Target(matching)))
+/// A label's place among the parser's, and a sense by name or any.
+type Part = (usize, Option<String>);
+
+impl Name {
+    fn parts(&self, parser: &Config) -> Vec<Part> {
+        let means = self.means.iter().take(if parser.senses.is_empty() { 1 } else { usize::MAX });
+        let parts = means.flat_map(|own| {
+            let (name, sense) = own.split_once('/').map_or((&own[..], None), |(a, b)| (a, Some(b)));
+            labels_named(parser, name).map(move |label| (label, sense.map(str::to_owned)))
+        });
+        parts.collect()
+    }
 }
 
-/// As [`resolve`], for a relation that a completion could hold.
-pub fn resolve_for_completion(
-    labels: &[Label],
-    name: &str,
-    field: &str,
-) -> Result<(String, Target), Error> {
-    let (name, target) = resolve(labels, name, field)?;
-    let mend =
-        format_args!("{name} marks structure, and cannot be steered towards; choose another");
-    Error::unless(!is_structural(&labels[target.0[0]]), field, mend)?;
-    Ok((name, target))
+fn labels_named(parser: &Config, name: &str) -> impl Iterator<Item = usize> {
+    (0..parser.labels.len()).filter(move |&at| parser.labels[at].answers_to(name))
+}
+
+/// A sense names the part of the second span, unless that is the nucleus of a first that shows it.
+fn parts_of_sense(parser: &Config, sense: &Sense) -> Vec<Part> {
+    let can_follow = sense.labels.iter().any(|label| label.nuclearity != Nuclearity::SN);
+    let fits = |label: &Label| {
+        sense.labels.contains(label)
+            && (label.nuclearity != Nuclearity::SN || is_shown_on_left(label) || !can_follow)
+    };
+    let labels = (0..parser.labels.len()).filter(|&at| fits(&parser.labels[at]));
+    labels.map(|label| (label, Some(sense.name.clone()))).collect()
+}
+
+/// A relation that a caller has named.
+pub struct Wanted {
+    /// As answers spell it.
+    pub name: String,
+    pub target: Target,
+    parts: Vec<(Label, Option<String>)>,
+    signalled: bool,
+}
+
+impl Wanted {
+    /// `name` is a plain name, a class, a label or a sense.
+    pub fn new(parser: &Config, name: &str, field: &str) -> Result<Self, Error> {
+        let typed = name.trim();
+        let name = typed.to_lowercase();
+        let plain = GLOSSARY.names.get(&name);
+        let sense = parser.senses.iter().find(|sense| sense.name.eq_ignore_ascii_case(&name));
+        let mut parts = plain.map(|plain| plain.parts(parser)).unwrap_or_default();
+        if parts.is_empty() {
+            parts.extend(labels_named(parser, &name).map(|label| (label, None)));
+        }
+        if parts.is_empty() {
+            parts.extend(sense.into_iter().flat_map(|sense| parts_of_sense(parser, sense)));
+        }
+        let Some(first) = parts.first().map(|part| &parser.labels[part.0]) else {
+            return Err(unknown(parser, typed, field));
+        };
+        let spelling = [first.class.clone(), first.to_string()]
+            .into_iter()
+            .find(|own| own.eq_ignore_ascii_case(&name));
+        let place = |(label, sense): &Part| {
+            let own = parser.senses_of(&parser.labels[*label]);
+            (*label, own.iter().position(|&at| Some(&parser.senses[at].name) == sense.as_ref()))
+        };
+        Ok(Self {
+            name: spelling.unwrap_or(name),
+            target: Target(parts.iter().map(place).collect()),
+            parts: parts
+                .into_iter()
+                .map(|(at, sense)| (parser.labels[at].clone(), sense))
+                .collect(),
+            signalled: plain.is_some_and(|plain| plain.signalled),
+        })
+    }
+
+    /// As [`Self::new`], for a relation that a completion could hold.
+    pub fn for_completion(parser: &Config, name: &str, field: &str) -> Result<Self, Error> {
+        let wanted = Self::new(parser, name, field)?;
+        let mend = format_args!(
+            "{} marks structure, and cannot be steered towards; choose another",
+            wanted.name
+        );
+        Error::unless(!wanted.all(is_structural), field, mend)?;
+        Ok(wanted)
+    }
+
+    pub fn all(&self, test: fn(&Label) -> bool) -> bool {
+        self.parts.iter().all(|(label, _)| test(label))
+    }
+
+    /// Its learned openings, in the language of `text`.
+    pub fn cues(&self, table: &Openings, text: &str) -> Cues {
+        let is_wanted = |label: &Label, sense: Option<&str>| {
+            self.parts.iter().any(|(own, own_sense)| {
+                own == label && own_sense.as_deref().zip(sense).is_none_or(|(a, b)| a == b)
+            })
+        };
+        table.cues(text, is_wanted, self.signalled)
+    }
+}
+
+fn unknown(parser: &Config, name: &str, field: &str) -> Error {
+    let stem = name.parse::<Label>().map_or_else(|_| name.to_owned(), |label| label.class);
+    let kin: Vec<_> = labels_named(parser, &stem).map(|at| parser.labels[at].to_string()).collect();
+    let fault = if kin.is_empty()
+        && class(&stem).is_none()
+        && !GLOSSARY.names.contains_key(&name.to_lowercase())
+    {
+        "is unknown"
+    } else {
+        "is not one that this parser was trained on"
+    };
+    let classes = parser.labels.iter().filter(|label| !is_structural(label));
+    let classes: BTreeSet<&str> = classes.map(|label| &label.class[..]).collect();
+    let names = GLOSSARY.names.iter().filter(|(own, name)| {
+        labels_named(parser, own).next().is_none() && !name.parts(parser).is_empty()
+    });
+    let all: Vec<_> = classes.into_iter().chain(names.map(|(own, _)| &own[..])).collect();
+    let options = if kin.is_empty() { all.join(", ") } else { kin.join(", ") };
+    let shown: String = name.chars().take(40).collect();
+    Error::invalid(field, format!("{shown:?} {fault}; use one of {options}"))
 }
 
 /// What the parser made of a text that was to hold a relation, or of an unsteered one.

@@ -38,7 +38,7 @@ pub struct Steering {
     /// The nucleus is the likeliest tokens that reach this probability together
     #[cfg_attr(feature = "cli", arg(long, default_value_t = Self::default().top_p))]
     pub top_p: f32,
-    /// The most candidates in a step
+    /// The most openings that are weighed, or under paper the most candidates in a step
     #[cfg_attr(feature = "cli", arg(long, default_value_t = Self::default().top_k))]
     pub top_k: usize,
     /// The parser's temperature: lower sharpens its preferences

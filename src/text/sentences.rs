@@ -1,7 +1,7 @@
 //! Where a sentence may end. A model then says whether it does, so `Dr.` and `3.5` need no list.
 
 use super::layout::{self, is_blank, is_unspaced};
-use super::marks::{Enclosures, is_stop, may_close};
+use super::marks::{EMPHASIS, Enclosures, is_stop, may_close};
 use super::spacing::leans_back;
 
 /// What the writing says of a sentence's end at one place.
@@ -22,14 +22,20 @@ pub fn ending(before: &str, after: &str) -> Ending {
     }
 }
 
-/// The last character before any closing quotes and brackets.
+/// The last character before any closing quotes, brackets and emphasis.
 pub fn last_mark(text: &str) -> Option<char> {
-    text.trim_end().chars().rev().find(|c| !may_close(*c))
+    text.trim_end().chars().rev().find(|&c| !may_close(c) && !EMPHASIS.contains(c))
+}
+
+/// Whether the word after `before` would be the first of a sentence.
+pub fn opens_sentence(before: &str) -> bool {
+    let is_new_paragraph = last_paragraph(&format!("{before}a")) == "a";
+    is_new_paragraph || ending(before, "") == Ending::Likely
 }
 
 /// Whether a text ends in a stop, with its quotes and brackets closed.
 pub fn looks_finished(text: &str) -> bool {
-    ending(text, "") == Ending::Likely && Enclosures::default().after(text).is_closed()
+    ending(text, "") == Ending::Likely && Enclosures::of(text).close(text) == text
 }
 
 /// The bytes at which a sentence other than the first is [`Ending::Likely`] to start.

@@ -1,10 +1,12 @@
 //! Training adapters and heads on the model code that serves them.
 
 mod noise;
+pub mod openings;
 mod parameters;
 pub mod parser;
 mod progress;
 pub mod punctuation;
+pub mod ranker;
 pub mod syntax;
 
 use std::path::{Path, PathBuf};
@@ -14,12 +16,14 @@ use candle_core::{DType, Device, Tensor};
 use candle_nn::VarBuilder;
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::corpus::Settings;
 use crate::models::{Checkpoint, serialize, write_atomically};
 use crate::ops::Backend;
+use crate::text::file::read_text;
 use parameters::{Parameters, Update};
 use progress::Progress;
 
@@ -63,6 +67,17 @@ struct State {
     steps: usize,
     /// The recipe, the labels and the size of the data, as JSON text.
     run: String,
+}
+
+/// JSON Lines, each of which is to be `what`.
+fn read_lines<T: DeserializeOwned>(path: &Path, what: &str) -> Result<Vec<T>> {
+    let text = read_text(path)?;
+    let lines = text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
+    let parse = |(at, line): (usize, &str)| {
+        serde_json::from_str(line)
+            .with_context(|| format!("line {} of {} is not {what}", at + 1, path.display()))
+    };
+    lines.map(parse).collect()
 }
 
 /// Randomness that depends only on its purpose and place, so a resumed run repeats an unbroken one.

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from conftest import SMALL_MODEL
 from playwright.sync_api import expect, sync_playwright
 from service import ROOT, Service
 
@@ -19,7 +20,7 @@ def browser():
 
 @pytest.fixture(scope="module")
 def address():
-    with Service("--api-keys=open-sesame", "--path-prefix=/rst") as service:
+    with Service(SMALL_MODEL, "--api-keys=open-sesame", "--path-prefix=/rst") as service:
         yield f"http://127.0.0.1:{service.port}/rst"
 
 

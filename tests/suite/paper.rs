@@ -43,6 +43,7 @@ impl World {
         let probabilities = softmax(&self.draws(text, LABELS));
         (!text.is_empty()).then(|| PairScores {
             probabilities,
+            senses: Vec::new(),
             boundaries: text.match_indices('|').map(boundary).collect(),
         })
     }
@@ -69,18 +70,12 @@ impl TokenScorer for World {
 }
 
 impl PairScorer for World {
-    type Memo = ();
-
     async fn judge(&self, pairs: &[PairText]) -> Result<Vec<Option<PairScores>>> {
         self.judged.set(self.judged.get() + pairs.len());
         Ok(pairs.iter().map(|PairText { text, cut, .. }| self.scores(&text[*cut..])).collect())
     }
 
-    async fn propose(&self, _: &[(PairText, &())]) -> Result<Vec<(Option<PairScores>, ())>> {
-        unreachable!("the paper's method has one view")
-    }
-
-    async fn guess(&self, _: &[PairText]) -> Result<Vec<Option<PairScores>>> {
+    async fn propose(&self, _: &[PairText]) -> Result<Vec<Option<PairScores>>> {
         unreachable!("the paper's method has one view")
     }
 
@@ -96,6 +91,10 @@ impl PairScorer for World {
 impl Vocabulary for World {
     fn encode(&self, _: &str) -> Result<Vec<u32>> {
         Ok(vec![99])
+    }
+
+    fn encode_after(&self, _: &str) -> Result<Vec<u32>> {
+        unreachable!("the paper's method has no openings")
     }
 
     fn decode(&self, tokens: &[u32]) -> Result<String> {
@@ -184,11 +183,11 @@ fn slowly(
 #[test]
 fn sharing_and_pruning_change_no_choice() {
     let targets = [
-        Some(Target(vec![0])),
+        Some(Target::labels(&[0])),
         None,
-        Some(Target(vec![1, 2])),
-        Some(Target(vec![3])),
-        Some(Target(vec![0])),
+        Some(Target::labels(&[1, 2])),
+        Some(Target::labels(&[3])),
+        Some(Target::labels(&[0])),
     ];
     let mut reasons = Vec::new();
     let mut fast_work = 0;

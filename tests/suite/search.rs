@@ -1,9 +1,12 @@
 //! The `search` strategy in a made-up world, whose language model knows a few sentences and whose
 //! parser goes by their first word.
 
+use std::cell::Cell;
+
 use anyhow::Result;
 use futures::executor::block_on;
-use rhetor::decode::search::{Constraint, Search, Shape, SpanPosition};
+use rhetor::decode::openings::Cues;
+use rhetor::decode::search::{Chance, Constraint, Gap, Search, Side, WIDTH};
 use rhetor::decode::sentence::last_sentence;
 use rhetor::decode::{
     Completion, FinishReason, Next, PairScorer, PairText, Prompt, Settings, Target, TokenScorer,
@@ -21,6 +24,7 @@ struct World {
     /// Each continuation, with `|` between its tokens, and its weight.
     sentences: Vec<(Vec<u32>, f32)>,
     vocabulary: Vec<&'static str>,
+    judged: Cell<usize>,
 }
 
 impl World {
@@ -32,7 +36,7 @@ impl World {
         let id = |piece| vocabulary.binary_search(&piece).unwrap() as u32;
         let sentences =
             sentences.iter().map(|(text, weight)| (text.split('|').map(id).collect(), *weight));
-        Self { sentences: sentences.collect(), vocabulary }
+        Self { sentences: sentences.collect(), vocabulary, judged: Cell::new(0) }
     }
 
     /// Label 1 is a condition. The rough view also takes "as" for one.
@@ -40,19 +44,28 @@ impl World {
         let first = text[*cut..].split_whitespace().next()?;
         let share = if first == "if" || (is_rough && first == "as") { 0.95 } else { 0.02 };
         let boundaries = vec![Boundary { tokens_in: 0, byte: cut + 1 }];
-        Some(PairScores { probabilities: vec![1.0 - share, share], boundaries })
+        Some(PairScores { probabilities: vec![1.0 - share, share], senses: Vec::new(), boundaries })
     }
 
     fn find(&self, prompt: &str, label: Option<usize>) -> Completion {
-        let lead = Prompt::new("", prompt);
-        let target = label.map(|label| Target(vec![label]));
-        let constraints = Vec::from_iter(target.iter().map(|target| Constraint {
-            target,
-            before: prompt,
-            position: SpanPosition::OpensRight,
-        }));
-        let search = block_on(Search::new(self, SETTINGS, &lead, Shape::SENTENCE)).unwrap();
-        block_on(search.find(&constraints, None, &[])).unwrap()
+        self.find_with(prompt, label, &Cues::default(), None, 1).remove(0)
+    }
+
+    fn find_with(
+        &self,
+        prompt: &str,
+        label: Option<usize>,
+        cues: &Cues,
+        chance: Option<Chance>,
+        count: usize,
+    ) -> Vec<Completion> {
+        let whole = Prompt::new("", prompt);
+        let target = label.map(|label| Target::labels(&[label]));
+        let constraint =
+            Constraint { target: target.as_ref(), cues, before: prompt, side: Side::Right };
+        let gap = Gap { marks: &[","], ..Gap::default() };
+        let search = block_on(Search::new(self, SETTINGS, &whole, gap)).unwrap();
+        block_on(search.find(&[constraint], chance, count)).unwrap()
     }
 }
 
@@ -78,17 +91,12 @@ impl TokenScorer for World {
 }
 
 impl PairScorer for World {
-    type Memo = ();
-
     async fn judge(&self, pairs: &[PairText]) -> Result<Vec<Option<PairScores>>> {
+        self.judged.update(|count| count + pairs.len());
         Ok(pairs.iter().map(|pair| self.scores(pair, false)).collect())
     }
 
-    async fn propose(&self, pairs: &[(PairText, &())]) -> Result<Vec<(Option<PairScores>, ())>> {
-        Ok(pairs.iter().map(|(pair, _)| (self.scores(pair, true), ())).collect())
-    }
-
-    async fn guess(&self, pairs: &[PairText]) -> Result<Vec<Option<PairScores>>> {
+    async fn propose(&self, pairs: &[PairText]) -> Result<Vec<Option<PairScores>>> {
         Ok(pairs.iter().map(|pair| self.scores(pair, true)).collect())
     }
 
@@ -106,6 +114,15 @@ impl Vocabulary for World {
         Ok(vec![0])
     }
 
+    fn encode_after(&self, mut text: &str) -> Result<Vec<u32>> {
+        let mut tokens = Vec::new();
+        while let Some(token) = self.vocabulary.iter().rposition(|piece| text.starts_with(piece)) {
+            tokens.push(token as u32);
+            text = &text[self.vocabulary[token].len()..];
+        }
+        Ok(tokens)
+    }
+
     fn decode(&self, tokens: &[u32]) -> Result<String> {
         Ok(tokens.iter().map(|&token| self.vocabulary[token as usize]).collect())
     }
@@ -120,7 +137,7 @@ fn an_unlikely_opening_is_found_after_one_that_fools_the_rough_view() {
     let world = World::new(&[
         (" and| they| ran| off|.|\n", 500.0),
         (" as| they| ran| off|.|\n", 100.0),
-        (" if| they| ran| off|.|\n", 0.1),
+        (" if| they| ran| off|.|\n", 0.5),
     ]);
     assert_eq!(world.find("We left,", Some(1)).text, " if they ran off.");
     assert_eq!(world.find("We left,", None).text, " and they ran off.");
@@ -146,6 +163,7 @@ fn a_comma_that_opens_a_completion_closes_the_first_edu() {
     let world =
         World::new(&[(" and| they| ran| off|.|\n", 5.0), (",| if| they| ran| off|.|\n", 1.0)]);
     assert_eq!(world.find("We left", Some(1)).text, ", if they ran off.");
+    assert_eq!(world.find("We left ", Some(1)).text, " and they ran off.");
 }
 
 #[test]
@@ -161,6 +179,12 @@ fn a_sentence_ends_where_a_reader_would_end_it() {
         ("We left,", " if| it| was| the| U|.|S|.| army|?|\n", " if it was the U.S. army?"),
         ("We left,", " if| he| said| \"|go| now|.|\"| Then| we", " if he said \"go now.\""),
         ("We left (in June,", " if| memory| serves| me|)|.|\n", " if memory serves me)."),
+        ("We left (in June,", " if| memory| serves| me|.|\n", " if memory serves me)."),
+        ("We left,", " if| he| said| \"|go| now|.| Then| we", " if he said \"go now.\""),
+        ("It is **never on,", " if| you| go| out|.|\n", " if you go out**."),
+        ("It is **never on,", " if| you| go| out|.|**|\n", " if you go out.**"),
+        ("I told 'em :( to go,", " if| it| was| late|.|\n", " if it was late."),
+        ("Please visit", " www|.|example|.|org|.|\n", " www.example.org."),
         ("我们走了，", "因为|下雨|了|。|\n", "因为下雨了。"),
     ] {
         let completion = World::new(&[(sentence, 1.0)]).find(prompt, None);
@@ -178,7 +202,6 @@ fn what_a_writer_would_reject_loses_however_likely_it_is() {
         " if|.|\n",
         " if| we| left| the| house|.|\n",
         " if| it| is| so| it| is| so|.|\n",
-        " if| he| said| \"|go| now|.| Then|.|\n",
         " if| he| said| so|)|.|\n",
         " if| he| said| **|so|**|.|\n",
     ] {
@@ -207,4 +230,52 @@ fn the_last_sentence_starts_where_the_segmenter_agrees() {
 fn a_blank_page_starts_as_prose_does() {
     let world = World::new(&[("import| it| all|.|\n", 20.0), ("They| ran| off|.|\n", 1.0)]);
     assert_eq!(world.find("", None).text, "They ran off.");
+}
+
+#[test]
+fn a_repeat_that_the_model_is_sure_of_stays() {
+    let world = World::new(&[(" States|.|\n", 50.0), (" Kingdom|.|\n", 1.0)]);
+    let prompt = "She lives in the United States. He was born in the United";
+    assert_eq!(world.find(prompt, None).text, " States.");
+}
+
+#[test]
+fn given_openings_replace_all_others_and_choices_differ_under_one() {
+    let world = World::new(&[
+        (" if| they| ran| off|.|\n", 500.0),
+        (" as| long| as| it| snowed|.|\n", 2.0),
+        (" as| long| as| he| paid|.|\n", 1.0),
+    ]);
+    let found = world.find_with("We left,", Some(1), &Cues::given(&["as long as".into()]), None, 2);
+    let texts = found.iter().map(|own| (&own.text[..], own.opening.as_deref().unwrap()));
+    assert!(
+        texts
+            .eq([(" as long as it snowed.", "as long as"), (" as long as he paid.", "as long as")])
+    );
+}
+
+#[test]
+fn a_relation_out_of_reach_costs_two_rounds_and_no_more() {
+    let sentences = (0..60).map(|at| (&*format!(" w{at}| they| ran|.|\n").leak(), 1.0));
+    let world = World::new(&sentences.collect::<Vec<_>>());
+    world.find("We left,", Some(1));
+    assert_eq!(world.judged.get(), 2 * WIDTH);
+}
+
+#[test]
+fn a_sample_varies_when_hot_and_is_the_search_when_cold() {
+    let world = World::new(&[
+        (" if| they| ran| off|.|\n", 4.0),
+        (" if| they| ran| away|.|\n", 3.0),
+        (" if| they| sat| down|.|\n", 2.0),
+    ]);
+    let texts = |temperature| {
+        let draw = |seed| {
+            let chance = Some(Chance { temperature, seed, draw: 0 });
+            world.find_with("We left,", Some(1), &Cues::default(), chance, 1).remove(0).text
+        };
+        (0..40).map(draw).collect::<std::collections::HashSet<_>>()
+    };
+    assert_eq!(texts(0.01), [world.find("We left,", Some(1)).text].into());
+    assert!(texts(1.0).len() > 1);
 }

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 #[test]
-fn the_default_models_complete_and_parse() {
-    let server = Server::start(&[]);
+fn the_service_completes_and_parses() {
+    let server = Server::start(&["--model", MODEL]);
     let reply = server
         .post("/complete", &json!({"prompt": "We stayed at home,", "relation": "cause_ns"}))
         .json();

@@ -1,4 +1,4 @@
-//! The strategies and composition, on the default models through HTTP.
+//! The strategies and composition, on the bundled parser and a small language model through HTTP.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, Weak};
@@ -11,21 +11,21 @@ use crate::support::*;
 const PROMPT: &str = "We stayed at home,";
 
 /// One server for the tests that run together, which stops with the last of them.
-fn server() -> Arc<Server> {
+pub fn server() -> Arc<Server> {
     static SHARED: Mutex<Weak<Server>> = Mutex::new(Weak::new());
     let mut shared = SHARED.lock().unwrap();
-    let server = shared.upgrade().unwrap_or_else(|| Arc::new(Server::start(&[])));
+    let server = shared.upgrade().unwrap_or_else(|| Arc::new(Server::start(&["--model", MODEL])));
     *shared = Arc::downgrade(&server);
     server
 }
 
 /// The choices for `fields`, with [`PROMPT`] unless they have their own.
-fn choices(server: &Server, mut fields: Value) -> Vec<Value> {
+pub fn choices(server: &Server, mut fields: Value) -> Vec<Value> {
     fields.as_object_mut().unwrap().entry("prompt").or_insert(PROMPT.into());
     serde_json::from_value(server.post("/complete", &fields).json()["choices"].take()).unwrap()
 }
 
-fn text(choice: &Value) -> &str {
+pub fn text(choice: &Value) -> &str {
     choice["text"].as_str().unwrap()
 }
 
@@ -184,7 +184,7 @@ fn a_stream_and_a_trace_both_add_up_to_the_answer() {
 #[test]
 fn a_passage_keeps_its_given_leaves_and_reports_what_parse_finds_at_each_node() {
     // This plan is a close call, which int8's rounding can tip.
-    let server = Server::start(&["--precision=f32"]);
+    let server = Server::start(&["--model", MODEL, "--precision=f32"]);
     let plan = json!({"relation": "contrast",
         "left": {"relation": "Cause_NS", "left": {"text": "The café stayed shut,"}, "right": {}},
         "right": {"relation": "Condition_SN", "left": {}, "right": {"text": "we will eat there tomorrow."}}});

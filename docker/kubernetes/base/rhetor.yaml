@@ -36,8 +36,8 @@ spec:
             periodSeconds: 3
           resources:
             # The threads follow the CPU limit.
-            requests: { cpu: "2", memory: 3Gi }
-            limits: { cpu: "2", memory: 4Gi }
+            requests: { cpu: "2", memory: 4Gi }
+            limits: { cpu: "2", memory: 8Gi }
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

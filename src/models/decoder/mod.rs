@@ -6,10 +6,11 @@ mod layer;
 use std::ops::Range;
 
 use anyhow::Result;
-use candle_core::Tensor;
+use candle_core::{DType, Tensor};
 use rayon::prelude::*;
 
 use super::checkpoint::Table;
+use super::ranker::{Appeal, Ranker};
 
 use super::{KvCache, Prefix, Source};
 use crate::ops::{Backend, Heads, Linear, Norm, Top, pick, tile};
@@ -28,6 +29,7 @@ pub struct Decoder {
     /// The most tokens in one sequence.
     pub max_length: usize,
     pub end_tokens: Vec<u32>,
+    pub ranker: Option<Ranker>,
 }
 
 impl Decoder {
@@ -64,11 +66,37 @@ impl Decoder {
             head,
             max_length: config.max_length(),
             end_tokens: config.end_tokens(),
+            ranker: None,
         })
+    }
+
+    pub fn layers(&self) -> usize {
+        self.layers.len()
+    }
+
+    /// It tells one model's weights from another's, in any precision, by their first embeddings.
+    pub fn fingerprint(&self) -> Result<u64> {
+        let rows = self.words.rows(&[0, 1, 2, 3])?.to_dtype(DType::BF16)?.to_dtype(DType::F32)?;
+        let values = rows.flatten_all()?.to_vec1::<f32>()?;
+        Ok(values
+            .iter()
+            .fold(0, |hash: u64, value| hash.wrapping_mul(31).wrapping_add(value.to_bits().into())))
     }
 
     /// Reads each sequence's new tokens, extending its prefix, and returns one state per token.
     pub fn read(&self, cache: &mut KvCache, batch: &mut [(&mut Prefix, &[u32])]) -> Result<Tensor> {
+        let [_, states] = self.read_layers(cache, batch, 0, self.layers())?;
+        Ok(states)
+    }
+
+    /// As [`Self::read`], with the states after the first `tapped` layers and after the first `layers`, where it stops.
+    pub fn read_layers(
+        &self,
+        cache: &mut KvCache,
+        batch: &mut [(&mut Prefix, &[u32])],
+        tapped: usize,
+        layers: usize,
+    ) -> Result<[Tensor; 2]> {
         let backend = &self.backend;
         let heads = self.heads;
         let row = (heads.cache_width(), backend.cache_type());
@@ -98,29 +126,40 @@ impl Decoder {
         if let Some(norm) = &self.word_norm {
             x = backend.norm(&x, None, norm)?;
         }
-        for (layer, memory) in self.layers.iter().zip(&cache.layers) {
+        let mut tap = x.clone();
+        for (depth, (layer, memory)) in (1..=layers).zip(self.layers.iter().zip(&cache.layers)) {
             x = layer.forward(backend, heads, x, |mut qkv| {
                 if let Some((cos, sin)) = &turns {
                     qkv = backend.rotary(&qkv, heads, cos, sin)?;
                 }
                 Ok(backend.attention(&qkv, Some(memory), &plan)?)
             })?;
+            if depth == tapped {
+                tap = x.clone();
+            }
         }
-        Ok(x)
+        Ok([tap, x])
     }
 
     /// As [`Self::read`], but returns the `counts[i]` likeliest tokens to follow each sequence, with
-    /// their log-probabilities.
+    /// their log-probabilities, and the ranker's view of its last token.
     pub fn next(
         &self,
         cache: &mut KvCache,
         batch: &mut [(&mut Prefix, &[u32])],
         counts: &[usize],
-    ) -> Result<Vec<Top>> {
+    ) -> Result<Vec<(Top, Appeal)>> {
         let lasts =
             tile(batch.iter().map(|(_, tokens)| tokens.len())).into_iter().map(|rows| rows.end - 1);
-        let states = pick(&self.read(cache, batch)?, lasts)?;
-        Ok(self.backend.top(&self.log_probabilities(&states)?, counts)?)
+        let tapped = self.ranker.as_ref().map_or(0, |ranker| ranker.config.layers);
+        let [tap, states] = self.read_layers(cache, batch, tapped, self.layers())?;
+        let tops =
+            self.backend.top(&self.log_probabilities(&pick(&states, lasts.clone())?)?, counts)?;
+        let appeals = match &self.ranker {
+            Some(ranker) => ranker.appeals(&pick(&tap, lasts)?)?,
+            None => vec![Appeal::default(); tops.len()],
+        };
+        Ok(tops.into_iter().zip(appeals).collect())
     }
 
     /// Each text's mean negative log-likelihood, over all its tokens but the first.

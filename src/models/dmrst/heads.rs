@@ -11,7 +11,7 @@ use super::classifier::{Classifier, Sides};
 use super::gru::{Gru, Recurrence};
 use crate::models::layers::linear;
 use crate::ops::{Backend, Linear, Norm, pick};
-use crate::rst::{Label, Nuclearity};
+use crate::rst::Nuclearity;
 
 /// A row for each EDU: the mean of its tokens, and its first and last token side by side.
 #[derive(Clone)]
@@ -208,15 +208,15 @@ impl Heads {
 
     /// For nodes with these `labels`. The nucleus is read first, since "A, so B" is a cause or a
     /// result by which side that is. Only the senses of one label are ever compared.
-    pub fn sense_logits<'a>(
+    pub fn sense_logits(
         &self,
         Sides(sides): &Sides,
-        labels: impl Iterator<Item = &'a Label>,
+        nuclearities: impl Iterator<Item = Nuclearity>,
     ) -> Result<Option<Tensor>> {
         let Some(senses) = &self.senses else { return Ok(None) };
         let nodes = sides[0].dim(0)?;
         let both = Tensor::cat(sides, 0)?;
-        let rows = labels.enumerate().map(|(left, label)| match label.nuclearity {
+        let rows = nuclearities.enumerate().map(|(left, nuclearity)| match nuclearity {
             Nuclearity::SN => (nodes + left, left),
             _ => (left, nodes + left),
         });

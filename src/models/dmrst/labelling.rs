@@ -47,7 +47,7 @@ impl Parser {
             .map(node)
             .collect();
         if let Some(logits) =
-            self.heads.sense_logits(&sides, nodes.iter().map(|(node, _)| &node.label))?
+            self.heads.sense_logits(&sides, nodes.iter().map(|(node, _)| node.label.nuclearity))?
         {
             for (((node, _), split), logits) in
                 nodes.iter_mut().zip(splits).zip(logits.to_vec2::<f32>()?)

@@ -7,7 +7,7 @@ use candle_core::Tensor;
 
 use super::{EduTokens, Parser, Sides, Window, probabilities};
 use crate::ops::{batches, pick, tile};
-use crate::rst::{Boundary, PairScores};
+use crate::rst::{Boundary, Nuclearity, PairScores};
 use crate::text::Tokens;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -49,7 +49,9 @@ impl Parser {
         pairs: &[&Pair],
     ) -> Result<Vec<PairScores>> {
         let edus = self.heads.edu_tokens_at(states, rows, &edus(pairs)?)?;
-        let labels = probabilities(&self.heads.label_logits(&self.sides(&edus, pairs.len())?)?)?;
+        let sides = self.sides(&edus, pairs.len())?;
+        let labels = probabilities(&self.heads.label_logits(&sides)?)?;
+        let labels = labels.into_iter().zip(self.senses(&sides, pairs.len())?);
         let lengths = tile(pairs.iter().map(|pair| pair.tokens.len())).into_iter().zip(pairs);
         let full = lengths.filter(|(_, pair)| !pair.incremental).flat_map(|(own, _)| &rows[own]);
         let full: Vec<usize> = full.map(|&row| row as usize).collect();
@@ -60,7 +62,7 @@ impl Parser {
             }
         };
         let mut scores = &scores[..];
-        let score = |(Pair { tokens, split, incremental }, probabilities): (&Pair, _)| {
+        let score = |(Pair { tokens, split, incremental }, (probabilities, senses)): (&Pair, _)| {
             let own =
                 (!incremental).then(|| scores.split_off(..self.segmenter.columns() * tokens.len()));
             let starts = match own.flatten() {
@@ -75,9 +77,32 @@ impl Parser {
                     byte: tokens.starts[token]?,
                 })
             });
-            PairScores { probabilities, boundaries: boundaries.collect() }
+            PairScores { probabilities, senses, boundaries: boundaries.collect() }
         };
         Ok(pairs.iter().copied().zip(labels).map(score).collect())
+    }
+
+    /// For each pair and label, the probabilities of that label's senses.
+    fn senses(&self, sides: &Sides, pairs: usize) -> Result<Vec<Vec<Vec<f32>>>> {
+        let labels = &self.config.labels;
+        let mut logits = Vec::new();
+        for nuclearity in [Nuclearity::NS, Nuclearity::SN] {
+            let own = self.heads.sense_logits(sides, std::iter::repeat_n(nuclearity, pairs))?;
+            let Some(own) = own else { return Ok(vec![Vec::new(); pairs]) };
+            logits.push(own.to_vec2::<f32>()?);
+        }
+        let rivals: Vec<_> = labels.iter().map(|label| self.config.senses_of(label)).collect();
+        let of_label = |pair: usize, label: usize| {
+            let logits = &logits[usize::from(labels[label].nuclearity == Nuclearity::SN)][pair];
+            let rivals = rivals[label].iter().map(|&sense| logits[sense]);
+            rivals
+                .clone()
+                .map(|own| rivals.clone().map(|other| (other - own).exp()).sum::<f32>().recip())
+                .collect()
+        };
+        Ok((0..pairs)
+            .map(|pair| (0..labels.len()).map(|label| of_label(pair, label)).collect())
+            .collect())
     }
 
     /// A state for each token, from one pass.

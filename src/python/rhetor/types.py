@@ -9,6 +9,8 @@ Place = str | os.PathLike[str]
 
 class Settings(TypedDict, total=False):
     encoder: Place
+    openings: Place
+    ranker: Place
     punctuation: Sequence[Place]
     device: Literal["auto", "cpu", "cuda"]
     precision: Literal["int8", "bf16", "f32"]
@@ -26,6 +28,7 @@ class ComposeOptions(TypedDict, total=False):
 
 class CompleteOptions(ComposeOptions, total=False):
     strategy: Literal["search", "sample", "paper"]
+    openings: Sequence[str]
     top_p: float
     top_k: int
     tau: float
@@ -51,6 +54,7 @@ class Relation(Protocol):
     name: str
     nuclearity: Literal["NN", "NS", "SN"]
     senses: list[str]
+    names: list[str]
     steerable: bool
     needs_prompt: bool
     meaning: str | None
@@ -67,6 +71,7 @@ class Usage(Protocol):
 class Choice(Protocol):
     relation: str | None
     text: str
+    opening: str | None
     satisfied: bool | None
     parsed_as: str | None
     probability: float

@@ -24,15 +24,18 @@ pub struct CompleteRequest {
     /// The text to continue.
     #[cfg_attr(feature = "server", schema(min_length = 1))]
     pub prompt: String,
-    /// A label such as `Cause_NS` or a class such as `cause`, in any letter case. Absent means unsteered.
+    /// A plain name such as `result`, a sense, a class or a label such as `Cause_NS`, in any letter case. Absent means unsteered.
     pub relation: Option<Relations>,
+    /// The completion starts with one of these, as written, in place of the learned openings. Not under `paper`.
+    #[cfg_attr(feature = "server", schema(min_items = 1, max_items = 32))]
+    pub openings: Option<Vec<String>>,
     /// Text before the prompt that only the language model sees.
     pub context: Option<String>,
     pub strategy: Option<Strategy>,
     /// The nucleus is the likeliest tokens that reach this probability together. `search` has none.
     #[cfg_attr(feature = "server", schema(exclusive_minimum = 0, maximum = 1))]
     pub top_p: Option<f32>,
-    /// The most candidates in a step under `paper`, and else a third of the openings that are looked at first.
+    /// The most openings that are weighed, or under `paper` the most candidates in a step.
     #[cfg_attr(feature = "server", schema(minimum = 1, maximum = 1000))]
     pub top_k: Option<usize>,
     /// The parser's temperature: lower sharpens its preferences.
@@ -78,7 +81,10 @@ pub struct Choice {
     /// `prompt + text` is correctly spaced.
     #[cfg_attr(feature = "server", schema(example = " but I was out."))]
     pub text: String,
-    /// Whether `parsed_as` is the relation, or one of its class. Null when unsteered.
+    /// The words that the search chose to start `text` with. Null under `paper`, and for an empty text.
+    #[cfg_attr(feature = "server", schema(required, example = "but"))]
+    pub opening: Option<String>,
+    /// Whether the parser reads the relation there. Null when unsteered.
     #[cfg_attr(feature = "server", schema(required))]
     pub satisfied: Option<bool>,
     /// The parser's label for the prompt's last sentence (under `paper`, all of it) and the text as
@@ -89,7 +95,7 @@ pub struct Choice {
     #[cfg_attr(feature = "server", schema(example = 0.93))]
     pub probability: f32,
     pub finish_reason: FinishReason,
-    /// A step for each token, if asked for.
+    /// If asked for, a step for the opening and one for each further token.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace: Option<Vec<Step>>,
 }
@@ -100,7 +106,7 @@ pub struct Usage {
     /// The language model's tokens in the given text and its context.
     #[cfg_attr(feature = "server", schema(example = 6))]
     pub prompt_tokens: usize,
-    /// Tokens in all that was written, including what `paper` cut and a passage's other drafts.
+    /// Tokens in all that was written, including what `paper` cut, but not the drafts that lost.
     #[cfg_attr(feature = "server", schema(example = 5))]
     pub completion_tokens: usize,
     /// Distinct texts that the parser judged.

@@ -10,20 +10,23 @@ use futures::{StreamExt, TryStreamExt, stream};
 pub use fields::{Choice, CompleteRequest, CompleteResponse, Relations, Usage};
 
 use super::context::RequestContext;
-use super::relations::{self, Assessment};
+use super::relations::{Assessment, Wanted};
 use super::{Engine, Error, Pending, Steering, Strategy};
+use crate::decode::openings::Cues;
 use crate::decode::paper::Paper;
-use crate::decode::search::{Chance, Constraint, Search, Shape, SpanPosition, WIDTH};
+use crate::decode::search::{AT_ONCE, Chance, Constraint, Gap, Search, Side, WIDTH};
 use crate::decode::{
     Completion, PairEncoding, PairScorer, PairText, Prompt, Settings, Target, sentence,
 };
 use crate::engine::Caller;
-use crate::text::layout::is_blank;
+use crate::text::layout::{is_blank, is_unspaced};
 
 const MAX_CHOICES: usize = 64;
 const MAX_N: usize = 16;
+const MAX_OPENINGS: usize = 32;
+const MAX_OPENING_CHARS: usize = 100;
 /// Searches of one request that run at once.
-const SEARCHES: usize = 8;
+const SEARCHES: usize = 4;
 /// Room for the candidates that the parser holds in a step.
 const CANDIDATE_TOKENS: usize = 64;
 
@@ -33,8 +36,9 @@ struct Checked {
     /// With its context.
     whole: Prompt,
     prompt_tokens: usize,
-    names: Vec<Option<String>>,
-    targets: Vec<Option<Target>>,
+    /// `None` is unsteered.
+    relations: Vec<Option<Wanted>>,
+    openings: Option<Vec<String>>,
     n: usize,
     strategy: Strategy,
     settings: Settings,
@@ -79,8 +83,8 @@ impl CompleteRequest {
         Error::check_count("n", n, MAX_N)?;
         let mend = "paper has one answer; leave n out, or choose another strategy";
         Error::unless(n == 1 || strategy != Strategy::Paper, "n", mend)?;
-        let (names, targets) =
-            self.targets(engine, MAX_CHOICES / n)?.into_iter().map(Option::unzip).unzip();
+        let relations = self.relations(engine, MAX_CHOICES / n)?;
+        let openings = self.openings.map(|own| check_openings(own, strategy)).transpose()?;
 
         let whole = Prompt::new(self.context.as_deref().unwrap_or_default(), &self.prompt);
         let prompt_tokens = engine.measure("prompt", &whole.text, settings.max_tokens)?;
@@ -91,8 +95,8 @@ impl CompleteRequest {
             prompt: self.prompt,
             whole,
             prompt_tokens,
-            names,
-            targets,
+            relations,
+            openings,
             n,
             strategy,
             settings,
@@ -100,14 +104,9 @@ impl CompleteRequest {
         })
     }
 
-    fn targets(
-        &self,
-        engine: &Engine,
-        most: usize,
-    ) -> Result<Vec<Option<(String, Target)>>, Error> {
+    fn relations(&self, engine: &Engine, most: usize) -> Result<Vec<Option<Wanted>>, Error> {
         let resolve = |name: &str, field: &str| {
-            relations::resolve_for_completion(&engine.models().parser()?.config.labels, name, field)
-                .map(Some)
+            Wanted::for_completion(&engine.models().parser()?.config, name, field).map(Some)
         };
         match &self.relation {
             None => Ok(vec![None]),
@@ -127,6 +126,22 @@ impl CompleteRequest {
     }
 }
 
+fn check_openings(mut openings: Vec<String>, strategy: Strategy) -> Result<Vec<String>, Error> {
+    let mend = "paper chooses its own; leave them out, or choose another strategy";
+    Error::unless(strategy != Strategy::Paper, "openings", mend)?;
+    let mend = format_args!("list 1 to {MAX_OPENINGS}, or leave it out for the learned ones");
+    Error::unless((1..=MAX_OPENINGS).contains(&openings.len()), "openings", mend)?;
+    for (index, opening) in openings.iter_mut().enumerate() {
+        *opening = opening.split_whitespace().collect::<Vec<_>>().join(" ");
+        let fits =
+            opening.contains(char::is_alphanumeric) && opening.chars().count() <= MAX_OPENING_CHARS;
+        let mend =
+            format_args!("give a word or a phrase, of at most {MAX_OPENING_CHARS} characters");
+        Error::unless(fits, &format!("openings[{index}]"), mend)?;
+    }
+    Ok(openings)
+}
+
 impl Checked {
     async fn run(
         self,
@@ -134,10 +149,12 @@ impl Checked {
         caller: &Caller,
         announce: impl Fn(usize, &Choice),
     ) -> Result<CompleteResponse, Error> {
-        let Self { settings, ref whole, ref targets, n, .. } = self;
+        let Self { settings, ref whole, n, .. } = self;
         let is_paper = self.strategy == Strategy::Paper;
-        let searches = SEARCHES.min(targets.len() * if self.chance.is_some() { n } else { 1 });
-        let hypotheses = if is_paper { targets.len() } else { WIDTH * searches };
+        let targets = self.relations.iter().map(|own| Some(own.as_ref()?.target.clone()));
+        let targets: &Vec<Option<Target>> = &targets.collect();
+        let hypotheses =
+            if is_paper { targets.len() } else { AT_ONCE.min(WIDTH * n * targets.len()) };
         let cached = self.prompt_tokens + CANDIDATE_TOKENS + hypotheses * settings.max_tokens;
         let _room = engine.0.cache_tokens.take(cached).await?;
         let scorer = RequestContext::new(engine, caller)?;
@@ -165,8 +182,12 @@ impl Checked {
                 .complete(&deliver)
                 .await?;
         } else {
-            let search = Search::new(&scorer, settings, whole, Shape::SENTENCE).await?;
-            self.search(&search, left, &deliver).await?;
+            let gap = Gap {
+                marks: if prompt.ends_with(is_unspaced) { &["，"] } else { &[","] },
+                ..Gap::default()
+            };
+            let search = Search::new(&scorer, settings, whole, gap).await?;
+            self.search(engine, &search, left, &deliver).await?;
         }
         let usage = Usage {
             prompt_tokens: self.prompt_tokens,
@@ -181,32 +202,36 @@ impl Checked {
 
     async fn search(
         &self,
+        engine: &Engine,
         search: &Search<'_, RequestContext<'_>>,
         left: &str,
         deliver: &impl AsyncFn(usize, Completion) -> Result<()>,
     ) -> Result<()> {
-        let draws_at_once = (SEARCHES / self.targets.len()).max(1);
-        let relations = self.targets.iter().enumerate().map(|(relation, target)| async move {
-            let constraints = Vec::from_iter(target.iter().map(|target| Constraint {
-                target,
-                before: left,
-                position: SpanPosition::OpensRight,
-            }));
-            let deliver =
-                async |draw, completion| deliver(relation * self.n + draw, completion).await;
-            search.find_several(&constraints, self.chance, self.n, draws_at_once, deliver).await
+        let relations = self.relations.iter().enumerate().map(async |(relation, wanted)| {
+            let cues = match (&self.openings, wanted) {
+                (Some(given), _) => Cues::given(given),
+                (None, Some(wanted)) => wanted.cues(&engine.0.openings, &self.prompt),
+                (None, None) => Cues::default(),
+            };
+            let target = wanted.as_ref().map(|wanted| &wanted.target);
+            let constraint = Constraint { target, cues: &cues, before: left, side: Side::Right };
+            let found = search.find(&[constraint], self.chance, self.n).await?;
+            for (place, completion) in found.into_iter().enumerate() {
+                deliver(relation * self.n + place, completion).await?;
+            }
+            Ok(())
         });
         stream::iter(relations).buffer_unordered(SEARCHES).try_collect().await
     }
 
     fn choice(&self, index: usize, completion: Completion, assessment: Assessment) -> Choice {
-        let Completion { mut text, finish_reason, steps, .. } = completion;
+        let Completion { mut text, opening, finish_reason, steps, .. } = completion;
         if self.prompt.ends_with(char::is_whitespace) {
             text = text.trim_start().to_owned();
         }
         let Assessment { satisfied, parsed_as, probability } = assessment;
-        let relation = self.names[index / self.n].clone();
+        let relation = self.relations[index / self.n].as_ref().map(|wanted| wanted.name.clone());
         let trace = self.settings.trace.then_some(steps);
-        Choice { relation, text, satisfied, parsed_as, probability, finish_reason, trace }
+        Choice { relation, text, opening, satisfied, parsed_as, probability, finish_reason, trace }
     }
 }

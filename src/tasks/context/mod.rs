@@ -1,6 +1,5 @@
 //! The models as a strategy sees them.
 
-mod guess;
 mod pairs;
 
 use std::cell::RefCell;
@@ -8,13 +7,12 @@ use std::cell::RefCell;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-pub use guess::Guesses;
-
 use super::{Engine, Error};
 use crate::decode::{Next, TokenScorer, Vocabulary};
 use crate::engine::Caller;
 use crate::engine::queries::NextTokens;
 use crate::models::dmrst::{CachedPair, Pair, Parser};
+use crate::models::ranker::Appeal;
 use crate::models::{LanguageModel, Prefix};
 use crate::rst::PairScores;
 use crate::text::WordTokenizer;
@@ -27,7 +25,7 @@ pub struct RequestContext<'a> {
     caller: &'a Caller,
     parser: &'a Parser,
     language: &'a LanguageModel,
-    guesses: &'a Guesses,
+
     tokenizer: RefCell<WordTokenizer<'a>>,
     /// By pair, so the two views are kept apart.
     answers: RefCell<FxHashMap<Pair, PairScores>>,
@@ -44,7 +42,7 @@ impl<'a> RequestContext<'a> {
             caller,
             parser,
             language: engine.models().language()?,
-            guesses: &engine.0.guesses,
+
             tokenizer: parser.tokenizer().into(),
             answers: RefCell::default(),
             lefts: RefCell::default(),
@@ -58,11 +56,23 @@ impl Vocabulary for RequestContext<'_> {
         let tokens = self.language.encode(text)?;
         // To a model with no opening token, a document starts where another has ended.
         let ends = &self.language.network.end_tokens;
-        Ok(if tokens.is_empty() { vec![ends.first().copied().unwrap_or_default()] } else { tokens })
+        Ok(if tokens.is_empty() {
+            vec![ends.iter().min().copied().unwrap_or_default()]
+        } else {
+            tokens
+        })
+    }
+
+    fn encode_after(&self, text: &str) -> Result<Vec<u32>> {
+        self.language.encode_after(text)
     }
 
     fn decode(&self, tokens: &[u32]) -> Result<String> {
         self.language.decode(tokens)
+    }
+
+    fn preamble(&self) -> &str {
+        self.language.preamble
     }
 
     fn ends_sequence(&self, token: u32) -> bool {
@@ -71,10 +81,15 @@ impl Vocabulary for RequestContext<'_> {
 }
 
 impl TokenScorer for RequestContext<'_> {
-    type Prefix = Prefix;
+    type Prefix = (Prefix, Appeal);
 
-    async fn read(&self, prefix: &Prefix, tokens: &[u32], count: usize) -> Result<(Prefix, Next)> {
-        let mut read = (prefix.clone(), Next::default());
+    async fn read(
+        &self,
+        (prefix, _): &Self::Prefix,
+        tokens: &[u32],
+        count: usize,
+    ) -> Result<(Self::Prefix, Next)> {
+        let mut read = (prefix.clone(), Next::default(), Appeal::default());
         let mut shared = 0;
         if prefix.is_empty() {
             let (earlier, its_prefix) = &*self.prompt.borrow();
@@ -91,6 +106,10 @@ impl TokenScorer for RequestContext<'_> {
         if prefix.is_empty() {
             self.prompt.replace((tokens.to_vec(), read.0.clone()));
         }
-        Ok(read)
+        Ok(((read.0, read.2), read.1))
+    }
+
+    fn appeal(&self, (_, appeal): &Self::Prefix) -> Appeal {
+        *appeal
     }
 }

@@ -12,15 +12,15 @@ use crate::text::Tokens;
 const PROPOSAL_LEFT: usize = 96;
 /// One for each mark that a first EDU may end in.
 const LEFTS_KEPT: usize = 8;
-/// Hidden tokens that stand for an unwritten EDU, or for any EDU.
-pub const UNWRITTEN: usize = 4;
+/// Hidden tokens that stand for an unwritten EDU.
+const UNWRITTEN: usize = 4;
 
 impl RequestContext<'_> {
     pub fn pairs_scored(&self) -> usize {
         self.answers.borrow().len()
     }
 
-    pub(super) fn tokens(&self, text: &str, cuts: &[usize]) -> Result<Tokens> {
+    fn tokens(&self, text: &str, cuts: &[usize]) -> Result<Tokens> {
         self.tokenizer.borrow_mut().tokenise(text, cuts)
     }
 
@@ -51,42 +51,17 @@ impl RequestContext<'_> {
         Ok(pairs.iter().map(|pair| self.known(pair)).collect())
     }
 
-    /// Keeps the scores, and returns the pairs as read.
-    async fn ask(&self, pairs: Vec<CachedPair>) -> Result<Vec<CachedPair>> {
-        let keep = |(read, scores): (CachedPair, Option<PairScores>)| {
-            self.answers.borrow_mut().extend(scores.map(|scores| (read.pair.clone(), scores)));
-            read
-        };
-        Ok(self.caller.ask(pairs).await?.into_iter().map(keep).collect())
+    /// Keeps the scores.
+    async fn ask(&self, pairs: Vec<CachedPair>) -> Result<()> {
+        let answers = self.caller.ask(pairs).await?.into_iter();
+        let scores = answers.filter_map(|(read, scores)| Some((read.pair, scores?)));
+        self.answers.borrow_mut().extend(scores);
+        Ok(())
     }
 
-    /// In the incremental view, if the parser has one.
-    pub(super) async fn propose_pairs(
-        &self,
-        mut pairs: Vec<Option<Pair>>,
-        mut memos: Vec<Option<CachedPair>>,
-    ) -> Result<Vec<(Option<PairScores>, Option<CachedPair>)>> {
-        let too_long = |pair: &Pair| pair.tokens.len() > self.parser.longest_cached_pair();
-        if !self.parser.config.incremental || pairs.iter().flatten().any(too_long) {
-            return Ok(self.judge_pairs(&pairs).await?.into_iter().zip(memos).collect());
-        }
-        pairs.iter_mut().flatten().for_each(|pair| pair.incremental = true);
-        let fresh =
-            pairs.iter().zip(&mut memos).filter_map(|(pair, memo)| Some((pair.as_ref()?, memo)));
-        let fresh: Vec<_> = fresh.filter(|(pair, _)| self.is_fresh(pair)).collect();
-        let mut cached = Vec::new();
-        for (pair, memo) in &fresh {
-            cached.push(self.resume(pair, memo).await?);
-        }
-        for ((_, memo), read) in fresh.into_iter().zip(self.ask(cached).await?) {
-            *memo = Some(read);
-        }
-        Ok(pairs.iter().map(|pair| self.known(pair)).zip(memos).collect())
-    }
-
-    /// `pair` with as much already read as `memo` or an earlier first EDU allows.
-    async fn resume(&self, pair: &Pair, memo: &Option<CachedPair>) -> Result<CachedPair> {
-        let known = memo.iter().chain(&*self.lefts.borrow()).find_map(|own| own.towards(pair));
+    /// `pair` with as much already read as an earlier first EDU allows.
+    async fn resume(&self, pair: &Pair) -> Result<CachedPair> {
+        let known = self.lefts.borrow().iter().find_map(|own| own.towards(pair));
         if let Some(cached) = known {
             return Ok(cached);
         }
@@ -101,28 +76,29 @@ impl RequestContext<'_> {
 }
 
 impl PairScorer for RequestContext<'_> {
-    type Memo = Option<CachedPair>;
-
     async fn judge(&self, pairs: &[PairText]) -> Result<Vec<Option<PairScores>>> {
         let pairs = pairs.iter().map(|pair| self.pair(pair));
         self.judge_pairs(&pairs.collect::<Result<Vec<_>>>()?).await
     }
 
-    async fn propose(
-        &self,
-        texts: &[(PairText, &Option<CachedPair>)],
-    ) -> Result<Vec<(Option<PairScores>, Option<CachedPair>)>> {
-        let mut pairs =
-            texts.iter().map(|(pair, _)| self.pair(pair)).collect::<Result<Vec<_>>>()?;
+    /// In the incremental view, if the parser has one.
+    async fn propose(&self, texts: &[PairText]) -> Result<Vec<Option<PairScores>>> {
+        let mut pairs = texts.iter().map(|pair| self.pair(pair)).collect::<Result<Vec<_>>>()?;
         for pair in pairs.iter_mut().flatten() {
             pair.tokens.skip(pair.split.saturating_sub(PROPOSAL_LEFT));
             pair.split = pair.split.min(PROPOSAL_LEFT);
         }
-        self.propose_pairs(pairs, texts.iter().map(|(_, memo)| (*memo).clone()).collect()).await
-    }
-
-    async fn guess(&self, pairs: &[PairText]) -> Result<Vec<Option<PairScores>>> {
-        self.recall_or_guess(pairs).await
+        let too_long = |pair: &Pair| pair.tokens.len() > self.parser.longest_cached_pair();
+        if !self.parser.config.incremental || pairs.iter().flatten().any(too_long) {
+            return self.judge_pairs(&pairs).await;
+        }
+        pairs.iter_mut().flatten().for_each(|pair| pair.incremental = true);
+        let mut fresh = Vec::new();
+        for pair in pairs.iter().flatten().filter(|pair| self.is_fresh(pair)) {
+            fresh.push(self.resume(pair).await?);
+        }
+        self.ask(fresh).await?;
+        Ok(pairs.iter().map(|pair| self.known(pair)).collect())
     }
 
     async fn segment(&self, text: &str) -> Result<Option<Vec<usize>>> {

@@ -180,8 +180,11 @@ impl Chooser<'_> {
             }
         }
         let labels = joins.iter().map(|join| &config.labels[join.label]);
-        let Some(logits) =
-            self.parser.heads.sense_logits(sides, labels)?.filter(|_| !rows.is_empty())
+        let Some(logits) = self
+            .parser
+            .heads
+            .sense_logits(sides, labels.map(|label| label.nuclearity))?
+            .filter(|_| !rows.is_empty())
         else {
             return Ok(None);
         };
