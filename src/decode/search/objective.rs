@@ -5,13 +5,13 @@ use super::writer::Draft;
 use crate::decode::Settings;
 
 /// The weight of the ranker's rating, which runs from 0 to 2.
-const RATING: f32 = 30.0;
+const RATING: f32 = 20.0;
 /// The weight of a text's mean log-probability after its opening.
 const FLUENCY: f32 = 9.0;
 /// The weight of the share of its words that are repeats.
 const ECHO: f32 = 7.0;
 /// What a text loses if its relation does not hold.
-const MISS: f32 = 3.0;
+const MISS: f32 = 10.0;
 /// No probability counts as less, so that one doubt cannot outweigh all else.
 const FLOOR: f32 = 1e-3;
 
