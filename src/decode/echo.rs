@@ -37,6 +37,13 @@ impl Echo {
     }
 }
 
+/// Whether it says the same two or more words twice running.
+pub fn stutters(text: &str) -> bool {
+    let words: Vec<&str> = text.unicode_words().collect();
+    (2..=words.len() / 2)
+        .any(|count| words.windows(2 * count).any(|run| run[..count] == run[count..]))
+}
+
 fn stems(text: &str) -> impl Iterator<Item = Stem> {
     text.unicode_words().map(|word| {
         let mut letters = word.chars().flat_map(char::to_lowercase);

@@ -49,6 +49,7 @@ fn a_ranker_prefers_what_its_raters_did_and_serves_only_its_own_model() {
     };
     assert_eq!([opening(&[]), opening(&["--ranker", &ranker])], ["but", "although"]);
     fails(complete(&TINY_MODEL).args(["--ranker", &ranker]), &["ranks for", "SmolLM2-360M"]);
+    std::fs::remove_file(&ranker).unwrap();
     let unrated = write(&folder, "unrated.jsonl", r#"{"prompt": "So,", "completion": " go."}"#);
     fails(
         &mut rhetor(&["train", "ranker", &unrated, "--model", &TINY_MODEL, "-o", &ranker]),

@@ -103,7 +103,10 @@ impl<'a, S: Scorer> Search<'a, S> {
     ) -> Result<Self> {
         // On a blank page, a chat model would answer the preamble and not write.
         let preamble = if prompt.text.is_empty() { "" } else { scorer.preamble() };
-        let tokens = scorer.encode(&[preamble, &prompt.text].concat())?;
+        // Line breaks are split into other tokens at the end of a text than before a word.
+        let word = if prompt.text.ends_with('\n') { "A" } else { "" };
+        let mut tokens = scorer.encode(&[preamble, &prompt.text, word].concat())?;
+        tokens.truncate((tokens.len() - word.len()).max(1));
         let (prefix, next) = scorer.read(&S::Prefix::default(), &tokens, DEPTH).await?;
         let (tokens, text) = Default::default();
         let blank = Reading { prefix, next, tokens, text, log_probability: 0.0, appeal: 0.0 };

@@ -11,13 +11,13 @@ const FLUENCY: f32 = 9.0;
 /// The weight of the share of its words that are repeats.
 const ECHO: f32 = 7.0;
 /// What a text loses if its relation does not hold.
-const MISS: f32 = 10.0;
+const MISS: f32 = 12.0;
 /// No probability counts as less, so that one doubt cannot outweigh all else.
 const FLOOR: f32 = 1e-3;
 
-/// The parser's weight, which is 4.7 by default.
+/// The parser's weight, which is 5.8 by default.
 fn weight(Settings { alpha, tau, .. }: Settings) -> f32 {
-    0.2 * alpha / (tau * (1.0 - alpha).max(FLOOR))
+    0.25 * alpha / (tau * (1.0 - alpha).max(FLOOR))
 }
 
 fn belief(probability: f32) -> f32 {
@@ -27,7 +27,7 @@ fn belief(probability: f32) -> f32 {
 /// The score as far as it is known before a text is written.
 pub fn promise(settings: Settings, start: &Start) -> f32 {
     let proposal = start.proposal.unwrap_or(start.share);
-    start.log_probability + weight(settings) * (belief(start.share) + belief(proposal)) / 3.0
+    start.log_probability + weight(settings) * (belief(start.share) + belief(proposal)) / 4.0
 }
 
 /// `verdicts` are the parser's probability of each relation, and whether it holds.

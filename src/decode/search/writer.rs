@@ -6,6 +6,7 @@ use unicode_segmentation::UnicodeSegmentation;
 use super::round::Round;
 use super::starts::Start;
 use super::{Noise, Search};
+use crate::decode::echo::stutters;
 use crate::decode::prompt::may_follow;
 use crate::decode::sentence::ends_here;
 use crate::decode::{Candidate, FinishReason, Next, Scorer, Step, TokenScorer};
@@ -125,11 +126,14 @@ impl<S: Scorer> Search<'_, S> {
             path.push(longer);
             if ends {
                 finish_reason = FinishReason::Sentence;
-                round.finish(path[path.len() - 1].tokens.len());
+
                 break;
             }
         }
         let last = &path[path.len() - 1];
+        if stutters(&last.text) {
+            return Ok(None);
+        }
         let mut draft = Draft {
             text: last.text.trim_end().to_owned(),
             tokens: last.tokens.len(),
@@ -144,6 +148,7 @@ impl<S: Scorer> Search<'_, S> {
             echo: self.echo.rate(&last.text, &opened.text),
         };
         if finish_reason == FinishReason::Sentence {
+            round.finish(draft.tokens);
             self.join(&mut draft, &path).await?;
         }
         Ok(Some(draft))
