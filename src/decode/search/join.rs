@@ -5,6 +5,7 @@ use futures::future::try_join_all;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::Search;
+use super::objective::likeness;
 use super::writer::{Draft, Reading};
 use crate::decode::{Candidate, Scorer, Step};
 use crate::text::layout::is_unspaced;
@@ -72,7 +73,8 @@ impl<S: Scorer> Search<'_, S> {
         if let Some((fit, mark)) =
             try_join_all(fits).await?.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))
         {
-            (draft.following, draft.text) = (fit, [words, mark].concat());
+            (draft.following, draft.text) =
+                (fit - likeness(words, following), [words, mark].concat());
         }
         Ok(())
     }

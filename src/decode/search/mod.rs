@@ -220,12 +220,12 @@ fn choose(judged: &[Judged], count: usize) -> Vec<usize> {
     for _ in 0..count {
         let earlier: Vec<&Judged> = chosen.iter().map(|&at| &judged[at]).collect();
         let rank = |own: &Judged| {
-            let rates =
-                earlier.iter().map(|other| Echo::new(&other.draft.text).rate(&own.draft.text, ""));
+            let likeness =
+                earlier.iter().map(|other| objective::likeness(&own.draft.text, &other.draft.text));
             let reuses = earlier.iter().filter(|other| other.start == own.start).count();
-            let likeness = objective::likeness(rates.fold(0.0, f32::max));
+
             let is_finished = own.draft.finish_reason == FinishReason::Sentence;
-            (is_finished, own.score - likeness - REUSE * reuses as f32)
+            (is_finished, own.score - likeness.fold(0.0, f32::max) - REUSE * reuses as f32)
         };
         let is_new = |own: &Judged| earlier.iter().all(|other| other.draft.text != own.draft.text);
         let ranked = judged

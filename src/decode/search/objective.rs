@@ -3,6 +3,7 @@
 use super::starts::Start;
 use super::writer::Draft;
 use crate::decode::Settings;
+use crate::decode::echo::Echo;
 
 /// The weight of the ranker's rating, which runs from 0 to 2.
 const RATING: f32 = 20.0;
@@ -40,10 +41,10 @@ pub fn score(settings: Settings, draft: &Draft, verdicts: &[(f32, bool)]) -> f32
         + verdicts.iter().map(verdict).sum::<f32>()
         + RATING * draft.rating
         + FLUENCY * draft.fluency
-        - likeness(draft.echo)
+        - ECHO * draft.echo
 }
 
-/// What a text loses for repeats at this rate.
-pub fn likeness(rate: f32) -> f32 {
-    ECHO * rate
+/// What a text loses for saying what `other` says: another choice, or the given text after it.
+pub fn likeness(text: &str, other: &str) -> f32 {
+    RATING * Echo::new(other).rate(text, "")
 }

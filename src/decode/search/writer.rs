@@ -45,7 +45,7 @@ pub struct Draft {
     pub opening: f32,
     /// The mean log-probability of the other tokens.
     pub fluency: f32,
-    /// The log-probability of the given text after it.
+    /// The log-probability of the given text after it, less its likeness to that text.
     pub following: f32,
     pub echo: f32,
     /// The ranker's, up to a constant.
