@@ -7,7 +7,7 @@ from conftest import SMALL_MODEL
 from service import BINARY, ROOT, Service
 
 OPEN_BINARY = ROOT / "target/open/rhetor"
-ALLOWED = {"open.safetensors", "en.punct", "es.punct"}
+ALLOWED = {"open.safetensors", "open.openings.json", "ranker.safetensors", "en.punct", "es.punct"}
 
 
 def embedded(binary):
