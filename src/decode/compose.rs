@@ -9,8 +9,8 @@ use super::search::{Chance, Constraint, Gap, Search, Side};
 use super::{PairEncoding, PairText, Prompt, Scorer, Settings, Target, join_marks};
 use crate::punct::Model;
 use crate::rst::{PairScores, Tree};
-use crate::text::layout::{self, is_unspaced};
-use crate::text::marks::{is_clause_mark, leading_marks};
+use crate::text::layout;
+use crate::text::marks::{comma_and_stop, is_clause_mark, leading_marks};
 use crate::text::sentences::likely_starts;
 use crate::text::spacing::gap;
 
@@ -98,8 +98,7 @@ impl<S: Scorer> Composer<'_, S> {
         });
         // Otherwise the mark between two open leaves is chosen with the second's first word.
         let taken_back = if joins_sentences { None } else { self.take_back_mark(tree) };
-        let [comma, stop] =
-            if tree.text.ends_with(is_unspaced) { ["，", "。"] } else { [",", "."] };
+        let [comma, stop] = comma_and_stop(&tree.text);
         let marks: &[&str] = match taken_back {
             None => &[],
             Some(_) if is_preposed(leaf - 1) => &[comma],

@@ -55,9 +55,9 @@ settings! {
     /// Where to find the parser's encoder, as a folder or hub name, in place of where it says.
     encoder(&str): Option<String> = None,
     /// A file from `rhetor train openings`, in place of the bundled table.
-openings(&Path): Option<PathBuf> = None,
+    openings(&Path): Option<PathBuf> = None,
     /// A file from `rhetor train ranker`, in place of the one for the default language model.
-ranker(&Path): Option<PathBuf> = None,
+    ranker(&Path): Option<PathBuf> = None,
     /// Files from `rhetor train punctuation`, which add languages or replace the bundled ones.
     punctuation(&[PathBuf]): Vec<PathBuf> = Vec::new(),
     device(DeviceChoice): DeviceChoice = DeviceChoice::Auto,

@@ -22,6 +22,11 @@ pub fn is_clause_mark(c: char) -> bool {
     ",;:，、；：،؛".contains(c)
 }
 
+/// The comma and the full stop of the script that `text` ends in.
+pub fn comma_and_stop(text: &str) -> [&'static str; 2] {
+    if text.ends_with(is_unspaced) { ["，", "。"] } else { [",", "."] }
+}
+
 pub fn closer_of(opener: char) -> Option<char> {
     OPENERS.chars().zip(CLOSERS.chars()).find(|(own, _)| *own == opener).map(|(_, closer)| closer)
 }

@@ -8,8 +8,7 @@ use super::Search;
 use super::objective::likeness;
 use super::writer::{Draft, Reading};
 use crate::decode::{Candidate, Scorer, Step};
-use crate::text::layout::is_unspaced;
-use crate::text::marks::{is_clause_mark, is_stop, leading_marks};
+use crate::text::marks::{comma_and_stop, is_clause_mark, is_stop, leading_marks};
 
 /// The tokens of the given text by which a draft's fit with it is measured.
 const FOLLOWING_TOKENS: usize = 4;
@@ -56,7 +55,7 @@ impl<S: Scorer> Search<'_, S> {
         let unread = words.get(bare.text.len()..).unwrap_or_default();
         let stop = Some(&draft.text[words.len()..])
             .filter(|own| own.ends_with(is_stop) && !self.gap.is_clause);
-        let comma = if words.ends_with(is_unspaced) { "，" } else { "," };
+        let [comma, _] = comma_and_stop(words);
         let first = following.trim_start();
         let marks = match stop {
             _ if leading_marks(following) > 0 => vec![""],

@@ -206,7 +206,7 @@ impl Heads {
         self.labels.logits(sides)
     }
 
-    /// For nodes with these `labels`. The nucleus is read first, since "A, so B" is a cause or a
+    /// For nodes with these `nuclearities`. The nucleus is read first, since "A, so B" is a cause or a
     /// result by which side that is. Only the senses of one label are ever compared.
     pub fn sense_logits(
         &self,

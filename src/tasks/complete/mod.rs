@@ -19,7 +19,8 @@ use crate::decode::{
     Completion, PairEncoding, PairScorer, PairText, Prompt, Settings, Target, sentence,
 };
 use crate::engine::Caller;
-use crate::text::layout::{is_blank, is_unspaced};
+use crate::text::layout::is_blank;
+use crate::text::marks::comma_and_stop;
 
 const MAX_CHOICES: usize = 64;
 const MAX_N: usize = 16;
@@ -182,10 +183,8 @@ impl Checked {
                 .complete(&deliver)
                 .await?;
         } else {
-            let gap = Gap {
-                marks: if prompt.ends_with(is_unspaced) { &["，"] } else { &[","] },
-                ..Gap::default()
-            };
+            let [comma, _] = comma_and_stop(prompt);
+            let gap = Gap { marks: &[comma], ..Gap::default() };
             let search = Search::new(&scorer, settings, whole, gap).await?;
             self.search(engine, &search, left, &deliver).await?;
         }
